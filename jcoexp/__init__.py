@@ -1,0 +1,42 @@
+"""Gene co-expression in JAX: a network for every cell (CSSN) and consensus modules (scLM)."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from jcoexp.errors import InputError
+
+if TYPE_CHECKING:
+    from jcoexp import cssn, devices, get, io, options, pairs, pl, sclm, simulate, tl
+    from jcoexp.io import read, write
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "cssn",
+    "devices",
+    "get",
+    "io",
+    "options",
+    "pairs",
+    "pl",
+    "read",
+    "sclm",
+    "simulate",
+    "tl",
+    "write",
+]
+
+_FUNCTIONS = {"read": "io", "write": "io"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that ``import jcoexp`` loads neither JAX nor anndata."""
+    if name in _FUNCTIONS:
+        return getattr(import_module(f"jcoexp.{_FUNCTIONS[name]}"), name)
+    if name in __all__:
+        return import_module(f"jcoexp.{name}")
+    raise AttributeError(f"module 'jcoexp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

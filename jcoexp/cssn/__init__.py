@@ -1,0 +1,32 @@
+"""CSSN (Yu and Luo, 2021): a gene network for every cell of a spatial slice."""
+
+from jcoexp.cssn.expression import Expression, type_moments
+from jcoexp.cssn.model import (
+    correlation,
+    log_cpm,
+    posterior,
+    posterior_covariance,
+    scatter,
+    standardize,
+)
+from jcoexp.cssn.neighbours import Neighbourhoods
+from jcoexp.cssn.networks import FactoredNetworks, vote
+from jcoexp.cssn.priors import PRIORS, Prior, Tissue, fit
+
+__all__ = [
+    "PRIORS",
+    "Expression",
+    "FactoredNetworks",
+    "Neighbourhoods",
+    "Prior",
+    "Tissue",
+    "correlation",
+    "fit",
+    "log_cpm",
+    "posterior",
+    "posterior_covariance",
+    "scatter",
+    "standardize",
+    "type_moments",
+    "vote",
+]

@@ -1,0 +1,91 @@
+"""Every cell's network in factored form, as a source for the sweep."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from jcoexp import pairs
+from jcoexp.cssn.expression import Cells, Expression, Standardizer
+from jcoexp.cssn.model import covariance_block, inverse_deviation, posterior_factors
+from jcoexp.cssn.neighbours import Neighbourhoods, spatial_order
+
+
+class Correlations(eqx.Module):
+    """Scores a pair by its posterior correlation."""
+
+    standardizer: Standardizer
+    components: Any
+    """Tiles × side × side × components."""
+    variances: Any
+    """Components × genes."""
+
+    def __call__(
+        self, block: tuple[Cells, Any, Any], tiling: pairs.Tiling
+    ) -> Callable[[pairs.Tile], Any]:
+        cells, weights, strength = block
+        weights, own = jax.vmap(posterior_factors)(weights, self.standardizer(cells), strength)
+        scale = tiling.group(inverse_deviation(weights @ self.variances + own**2))
+        weights, own = weights.T, tiling.group(own)
+
+        def score(tile: pairs.Tile) -> Float[Array, "side side cells"]:
+            components = self.components[tile.number]
+            covariance = covariance_block(weights, components, own[tile.left], own[tile.right])
+            return covariance * (scale[tile.left][:, None] * scale[tile.right][None, :])
+
+        return score
+
+
+@dataclass(frozen=True)
+class FactoredNetworks:
+    """Cell i's covariance is (κᵢ · weights[i] @ components + x̃ᵢ x̃ᵢᵀ) / (κᵢ + 1)."""
+
+    expression: Expression
+    standardizer: Standardizer
+    weights: np.ndarray
+    """Cells × components, non-negative, each row summing to one."""
+    components: np.ndarray
+    """Components × pairs: triangles of positive semi-definite covariances."""
+    prior_strength: np.ndarray
+    """Each cell's κ = ν − G − 1. Infinity leaves the prior as it is."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.expression.values.shape
+
+    def scorer(self, genes: np.ndarray, tiling: pairs.Tiling) -> Correlations:
+        return Correlations(
+            jax.tree.map(lambda moment: moment[:, genes], self.standardizer),
+            tiling.from_triangles(self.components, genes),
+            self.components[:, pairs.pair_index(genes, genes, self.shape[1])],
+        )
+
+    def block(
+        self, cells: np.ndarray, genes: np.ndarray, dtype: np.dtype
+    ) -> tuple[Cells, np.ndarray, np.ndarray]:
+        values = self.expression.block(cells, genes, dtype)
+        return values, self.weights[cells], self.prior_strength[cells]
+
+
+def vote(
+    sweep: pairs.Sweep,
+    neighbourhoods: Neighbourhoods,
+    places: np.ndarray,
+    threshold: float,
+    slice_number: int = 0,
+) -> np.ndarray:
+    """Places × genes × genes: the edges that at least half of the cells around a place have.
+
+    A place with no cell in its neighbourhood has no edges.
+    """
+    order = spatial_order(places)
+    voters = neighbourhoods.around(places[order], slice_number)
+    needed = np.maximum(np.diff(voters.indptr) / 2, 1)
+    predicted = np.empty((len(places), len(sweep.genes), len(sweep.genes)), bool)
+    for span, counts in pairs.edge_counts(sweep, voters, threshold):
+        predicted[order[span]] = counts >= needed[span, None, None]
+    return predicted

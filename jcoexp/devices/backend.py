@@ -1,0 +1,142 @@
+"""The devices that a computation runs on, and how blocks of cells reach them."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import Any, ParamSpec, TypeAlias, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jcoexp.devices.blocks import pad_rows
+from jcoexp.errors import InputError
+from jcoexp.options import DeviceOptions
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+Progress: TypeAlias = Callable[[Iterable[Any], int, str], Iterable[Any]]
+"""Wraps an iterable, given its length and a label, to report on it."""
+
+EXTRAS = {"gpu": "cuda", "tpu": "tpu"}
+MOST_THREADS = 16
+
+
+def no_progress(steps: Iterable[T], total: int, label: str) -> Iterable[T]:
+    """Report nothing."""
+    return steps
+
+
+def compiled(function: Callable[P, R]) -> Callable[P, R]:
+    """``jax.jit`` with matrix products at full precision, which is no accelerator's default."""
+
+    @wraps(function)
+    def pinned(*args: P.args, **kwargs: P.kwargs) -> R:
+        with jax.default_matmul_precision("highest"):
+            return function(*args, **kwargs)
+
+    return jax.jit(pinned)
+
+
+@dataclass(frozen=True)
+class Backend:
+    """Devices, a floating-point type and a memory budget in bytes."""
+
+    devices: tuple[Any, ...]
+    dtype: np.dtype
+    memory: int
+    progress: Progress = no_progress
+
+    @classmethod
+    def of(
+        cls, options: DeviceOptions | None = None, progress: Progress = no_progress
+    ) -> "Backend":
+        """The backend that ``options`` ask for."""
+        options = options or DeviceOptions()
+        try:
+            devices = jax.local_devices(backend=None if options.device == "auto" else options.device)
+        except RuntimeError as error:
+            if options.device not in EXTRAS:
+                raise
+            raise InputError(
+                f"device={options.device!r}, but JAX sees none. On a machine that has one, install "
+                f"jcoexp with its {EXTRAS[options.device]!r} extra: "
+                f'pip install ".[{EXTRAS[options.device]}]" in the checkout.'
+            ) from error
+        if options.precision == "float64" and devices[0].platform == "tpu":
+            raise InputError("A TPU has no float64. Pass precision='float32' or device='cpu'.")
+        on_device = (devices[0].memory_stats() or {}).get("bytes_limit", 2e9)
+        memory = options.memory_gb * 1e9 if options.memory_gb else on_device / 2
+        return cls(tuple(devices), np.dtype(options.precision), int(memory), progress)
+
+    @property
+    def accelerated(self) -> bool:
+        """Whether blocks should fill a large device, rather than fit a core's cache."""
+        return self.devices[0].platform != "cpu"
+
+    def precision(self) -> Any:
+        """A context in which JAX keeps this backend's floating-point type."""
+        return jax.enable_x64(self.dtype == np.float64)
+
+    def cast(self, tree: T) -> T:
+        """Host arrays of the working types."""
+
+        def convert(leaf: Any) -> np.ndarray:
+            array = np.asarray(leaf)
+            kinds = {"f": self.dtype, "i": np.dtype(np.int32)}
+            return array.astype(kinds.get(array.dtype.kind, array.dtype), copy=False)
+
+        return jax.tree.map(convert, tree)
+
+    def replicate(self, tree: T) -> T:
+        """Put a copy of every array on each device."""
+        with self.precision():
+            return jax.device_put(self.cast(tree), NamedSharding(self._mesh, PartitionSpec()))
+
+    def shard(self, tree: T, length: int) -> T:
+        """Pad every array to ``length`` cells, its first axis, and share them among the devices."""
+        padded = jax.tree.map(lambda leaf: pad_rows(leaf, length), self.cast(tree))
+        with self.precision():
+            return jax.device_put(padded, NamedSharding(self._mesh, PartitionSpec("cells")))
+
+    def map(self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> Iterator[R]:
+        """``work(item)`` for every item, in order, a few at a time.
+
+        XLA keeps a small block on one core, so blocks run side by side in threads. On an
+        accelerator the threads prepare the next blocks while it computes. Programs that span
+        several devices must start in one order everywhere, so they get one thread.
+        """
+
+        def run(item: T) -> R:
+            with self.precision():
+                return work(item)
+
+        threads = min(len(items), _cores()) if len(self.devices) == 1 else 1
+        results = _in_threads(run, items, threads) if threads > 1 else map(run, items)
+        return iter(self.progress(results, len(items), label) if label else results)
+
+    @cached_property
+    def _mesh(self) -> Mesh:
+        return Mesh(np.array(self.devices), ("cells",))
+
+
+def _cores() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(usable or 1, MOST_THREADS)
+
+
+def _in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """Like ``Executor.map``, but holding only a few results that the caller has not taken."""
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[R]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) >= 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,62 @@
+"""Cutting a cells × genes matrix, dense or sparse, in memory or on disk, into blocks."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+Matrix: TypeAlias = Any
+"""Cells × genes: anything with a ``shape`` whose row slices are NumPy or SciPy CSR arrays."""
+
+
+def spans(length: int, size: int) -> list[slice]:
+    """Consecutive slices of at most ``size`` that cover ``range(length)``."""
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def row_spans(matrix: Matrix, values: int = 2**22) -> list[slice]:
+    """Spans of rows that hold about that many values each, counting zeros."""
+    return spans(matrix.shape[0], max(values // matrix.shape[1], 1))
+
+
+def in_memory(matrix: Matrix) -> bool:
+    """Whether ``matrix`` is an array, and not a part of an open file."""
+    return isinstance(matrix, np.ndarray) or sparse.issparse(matrix)
+
+
+def round_up(length: int, multiple: int) -> int:
+    """The smallest multiple of ``multiple`` that holds ``length``."""
+    return -(-length // multiple) * multiple
+
+
+def read_rows(matrix: Matrix, rows: slice | np.ndarray, columns: np.ndarray | None = None) -> Any:
+    """Some rows and columns of ``matrix`` in memory, sparse if it is."""
+    if isinstance(rows, slice):
+        everything = in_memory(matrix) and rows.indices(matrix.shape[0]) == (0, matrix.shape[0], 1)
+        block = matrix if everything else matrix[rows]
+    elif len(rows) and (np.diff(rows) == 1).all():
+        block = matrix[int(rows[0]) : int(rows[-1]) + 1]
+    elif in_memory(matrix):
+        block = matrix[rows]
+    else:  # files are read in increasing order, each row once
+        unique, inverse = np.unique(rows, return_inverse=True)
+        block = matrix[unique][inverse]
+    whole = columns is None or np.array_equal(columns, np.arange(matrix.shape[1]))
+    return block if whole else block[:, columns]
+
+
+def dense(block: Any, dtype: DTypeLike) -> np.ndarray:
+    """A block as a NumPy array, which may share its memory."""
+    if sparse.issparse(block):
+        return block.astype(dtype, copy=False).toarray()
+    return np.asarray(block, dtype)
+
+
+def pad_rows(array: np.ndarray, length: int) -> np.ndarray:
+    """``array`` with rows of zeros added up to ``length``."""
+    if len(array) == length:
+        return array
+    padded = np.zeros((length, *array.shape[1:]), array.dtype)
+    padded[: len(array)] = array
+    return padded

@@ -1,0 +1,6 @@
+"""Fetch the results that ``jx.tl`` stored."""
+
+from jcoexp.get.module_table import modules
+from jcoexp.get.network_queries import Networks, networks
+
+__all__ = ["Networks", "modules", "networks"]

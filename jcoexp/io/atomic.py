@@ -1,0 +1,40 @@
+"""Writing that is all or nothing."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a path to write a file or folder at, which takes the place of ``path`` on success.
+
+    After an error or a kill, whatever was at ``path`` is as it was.
+    """
+    target = Path(path).expanduser().resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".jcoexp-", dir=target.parent) as scratch:
+        draft = Path(scratch, target.name)
+        yield draft
+        for file in draft.rglob("*") if draft.is_dir() else [draft]:
+            if file.is_file():
+                with file.open("r+b") as written:
+                    os.fsync(written.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        if draft.is_dir() and target.is_dir():
+            _swap(draft, target, Path(scratch, f"{target.name}.previous"))
+        else:
+            draft.replace(target)
+
+
+def _swap(draft: Path, target: Path, aside: Path) -> None:
+    """No rename replaces a folder. A kill between these two leaves the old one whole, aside."""
+    target.rename(aside)
+    try:
+        draft.rename(target)
+    except BaseException:
+        aside.rename(target)
+        raise

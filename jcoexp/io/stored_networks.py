@@ -1,0 +1,112 @@
+"""CSSN results in an AnnData.
+
+What belongs to a cell is in ``obsm`` and what belongs to a gene is in ``var``, so that both
+follow any subsetting or reordering. What all cells share is in ``uns``, in the fit's own order.
+"""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jcoexp.cssn import Expression, FactoredNetworks, Neighbourhoods
+from jcoexp.cssn.expression import Standardizer
+from jcoexp.errors import InputError
+from jcoexp.io.columns import require_none
+from jcoexp.io.record import open_record, slot
+
+AXES = ["x", "y", "z"]
+
+
+class StoredNetworks(NamedTuple):
+    """A result, for the cells and genes that its AnnData has now."""
+
+    networks: FactoredNetworks
+    neighbourhoods: Neighbourhoods
+    genes: pd.Series
+    """Each remaining gene's position in the fit, by name."""
+    complete: np.ndarray
+    """For each slice, whether it still has exactly the cells that were fitted."""
+    record: Mapping[str, Any]
+
+
+def network_slots(
+    adata: ad.AnnData,
+    key: str,
+    genes: np.ndarray,
+    networks: FactoredNetworks,
+    neighbourhoods: Neighbourhoods,
+    record: dict[str, Any],
+) -> dict[str, dict[str, Any]]:
+    """What to store. ``genes`` are the positions in ``adata`` of the fitted genes."""
+    expression, standardizer = networks.expression, networks.standardizer
+    stamp = 0
+    for array in (standardizer.mean, standardizer.deviation, networks.components):
+        stamp = zlib.crc32(np.ascontiguousarray(array).data, stamp)
+    cells = {
+        "fit": np.full(adata.n_obs, stamp, np.uint32),
+        "position": np.arange(adata.n_obs),
+        "type": expression.types,
+        "slice": neighbourhoods.slices,
+        "prior_strength": networks.prior_strength,
+        **dict(zip(AXES, neighbourhoods.coordinates.T, strict=False)),
+        **({} if expression.depth is None else {"depth": expression.depth}),
+    }
+    position = np.full(adata.n_vars, -1, np.int32)
+    position[genes] = np.arange(len(genes))
+    shared = {
+        "fit": stamp,
+        "genes": adata.var_names[genes].to_numpy(object),
+        "mean": standardizer.mean,
+        "deviation": standardizer.deviation,
+        "components": networks.components,
+        "radius": neighbourhoods.radius,
+        "slice_sizes": np.bincount(neighbourhoods.slices),
+    }
+    return {
+        "obsm": {
+            f"{key}_cells": pd.DataFrame(cells, adata.obs_names),
+            f"{key}_weights": networks.weights,
+            f"{key}_values": expression.values,
+        },
+        "var": {f"{key}_gene": position},
+        "uns": {key: record | shared},
+    }
+
+
+def load_networks(adata: ad.AnnData, key: str) -> StoredNetworks:
+    """The result under ``key``."""
+    record = open_record(adata, key, "cssn")
+    cells, weights, values = (
+        slot(adata, "obsm", f"{key}_{name}", "cssn") for name in ("cells", "weights", "values")
+    )
+    require_none(
+        cells["fit"].to_numpy() != record["fit"],
+        adata.obs_names,
+        "The stored networks belong to another fit",
+        "Recompute with jx.tl.cssn.",
+    )
+    position = slot(adata, "var", f"{key}_gene", "cssn")
+    genes = position[position >= 0].astype(int)
+    if len(genes) < 2:
+        raise InputError("Fewer than two of the fitted genes are left. Recompute with jx.tl.cssn.")
+
+    column = {name: cells[name].to_numpy() for name in cells}
+    values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
+    networks = FactoredNetworks(
+        Expression(values, column["type"], column.get("depth")),
+        Standardizer(np.asarray(record["mean"]), np.asarray(record["deviation"])),
+        np.asarray(weights),
+        np.asarray(record["components"]),
+        column["prior_strength"],
+    )
+    coordinates = np.column_stack([column[axis] for axis in AXES if axis in column])
+    sizes = record["slice_sizes"]
+    once = np.bincount(column["position"])[column["position"]] == 1
+    complete = np.bincount(column["slice"][once], minlength=len(sizes)) == sizes
+    neighbourhoods = Neighbourhoods(coordinates, column["slice"], np.asarray(record["radius"]))
+    return StoredNetworks(networks, neighbourhoods, genes, complete, record)

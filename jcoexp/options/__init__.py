@@ -1,0 +1,18 @@
+"""Every option, defined once for the Python functions, the command line and configs."""
+
+from jcoexp.options.base import Options, takes
+from jcoexp.options.common import DataOptions, DeviceOptions
+from jcoexp.options.cssn import CssnOptions
+from jcoexp.options.parts import Part
+from jcoexp.options.sclm import FitOptions, SclmOptions
+
+__all__ = [
+    "CssnOptions",
+    "DataOptions",
+    "DeviceOptions",
+    "FitOptions",
+    "Options",
+    "Part",
+    "SclmOptions",
+    "takes",
+]

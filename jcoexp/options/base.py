@@ -1,0 +1,78 @@
+"""Validation of options, with messages that say what to write instead."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from jcoexp.errors import InputError, listing, suggestion
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Listed = BeforeValidator(lambda value: value.tolist() if hasattr(value, "tolist") else value)
+"""Lets NumPy and pandas values stand where plain lists and numbers do."""
+
+Selection = Annotated[str | list[Any], Listed]
+
+
+class Options(BaseModel):
+    """An immutable, validated set of options."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], path: str = "") -> Self:
+        """Validate ``values``; ``path`` is put before each key in an error."""
+        try:
+            return cls.model_validate(dict(values))
+        except ValidationError as error:
+            raise InputError(explain(error, cls, values, path)) from None
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some options changed."""
+        return self.parse(dict(self) | changes)
+
+
+def explain(
+    error: ValidationError, model: type[BaseModel], values: Mapping[str, Any], path: str
+) -> str:
+    """One sentence for each key that ``model`` rejected."""
+    problems: dict[str, str] = {}
+    for detail in error.errors():
+        key = str(detail["loc"][0]) if detail["loc"] else ""
+        reason = detail["msg"].removeprefix("Value error, ").rstrip(".")
+        if detail["type"] == "extra_forbidden" and len(detail["loc"]) == 1:
+            valid = model.model_fields
+            hint = suggestion(key, valid) or f" It takes {listing(valid, most=40)}."
+            problem = f"{path}{key} is not an option.{hint}"
+        elif key in values:
+            problem = f"{path}{key}={values[key]!r:.80}: {reason}."
+        else:
+            problem = f"{path}{key}: {reason}." if path or key else f"{reason}."
+        problems.setdefault(key, problem)
+    return " ".join(problems.values())
+
+
+def takes(model: type[Options]) -> Callable[[F], F]:
+    """Show a function's ``**options`` as the keywords of ``model``, in help and completion."""
+
+    def decorate(function: F) -> F:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        keywords = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
+            for name, field in model.model_fields.items()
+        ]
+        function.__signature__ = signature.replace(  # type: ignore[attr-defined]
+            parameters=[*own, *keywords]
+        )
+        return function
+
+    return decorate

@@ -1,0 +1,54 @@
+"""Options of scLM."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from jcoexp.options.base import Listed, Options
+from jcoexp.options.common import DataOptions, DeviceOptions, Key, Seed
+from jcoexp.options.parts import PartSpec
+
+ModuleCount = Annotated[int, Field(ge=1, le=64)]
+
+
+class FitOptions(Options):
+    """Options of one fit, ``jx.sclm.fit``."""
+
+    seed: Seed = 0
+    """The seed of every random choice."""
+    likelihood: PartSpec = "negative_binomial"
+    """The distribution of a count: negative_binomial, poisson, or an import path."""
+    penalty: PartSpec = "lasso"
+    """The penalty on β: lasso, elastic_net, or an import path."""
+    penalty_strength: (
+        Annotated[NonNegativeFloat | list[NonNegativeFloat] | dict[str, NonNegativeFloat], Listed]
+        | None
+    ) = None
+    """The penalty's weight: one number, or one a dataset. By default set from each one's noise."""
+    sampler: PartSpec = "hmc"
+    """The kernel that moves z: hmc, mala, random_walk, or an import path."""
+    prior: PartSpec = "normal"
+    """The prior on z: normal, or an import path."""
+    max_rounds: PositiveInt = 200
+    """The most rounds of sampling z and updating the parameters."""
+    tolerance: PositiveFloat = 1e-5
+    """The fit has converged when a round gains less than this, in nats a count."""
+    n_transitions: PositiveInt = 1
+    """The transitions of each gene's chain in a round."""
+    n_draws: Annotated[int, Field(ge=2)] = 32
+    """The draws of z that are taken at the fitted parameters."""
+
+
+class SclmOptions(DeviceOptions, FitOptions, DataOptions):
+    """Options of ``jx.tl.sclm`` and ``jcoexp sclm``."""
+
+    method: Literal["paper"] = "paper"
+    """The estimator; paper is the published one."""
+    batch_key: str | None = "batch"
+    """The obs column that tells datasets apart. With no such default column there is one."""
+    n_modules: ModuleCount | None = None
+    """The number of modules, and of latent dimensions. By default BIC chooses it."""
+    module_range: tuple[ModuleCount, ModuleCount] = (2, 12)
+    """The fewest and the most modules that BIC chooses from."""
+    key_added: Key = "sclm"
+    """The name under which the result is stored."""

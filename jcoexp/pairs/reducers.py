@@ -1,0 +1,61 @@
+"""What the sweep makes of its tiles."""
+
+from functools import reduce
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int16, Shaped
+
+from jcoexp.pairs.tiles import Tile, Tiling
+
+Scores = Float[Array, "side side cells"]
+
+
+def is_edge(scores: Scores, threshold: Float[Array, ""]) -> Bool[Array, "side side cells"]:
+    """The one definition of an edge."""
+    return jnp.abs(scores) > threshold
+
+
+class Degrees(eqx.Module):
+    """The number of edges of each gene in each cell."""
+
+    threshold: Float[Array, ""]
+
+    def start(self, tiling: Tiling, scores: jax.ShapeDtypeStruct, given: None) -> Array:
+        return jnp.zeros((tiling.n_groups, *scores.shape[1:]), jnp.int16)
+
+    def add(self, state: Array, scores: Scores, tile: Tile, given: None) -> Array:
+        # The barrier stops XLA from scoring the tile once for each sum. Sums of slices vectorise
+        # over bytes where ``sum`` does not, and a side of at most 127 cannot overflow them.
+        edges = jax.lax.optimization_barrier(is_edge(scores, self.threshold).astype(jnp.int8))
+        left, right = (reduce(jnp.add, jnp.unstack(edges, axis=axis)) for axis in (1, 0))
+        return state.at[tile.left].add(left).at[tile.right].add(right)
+
+    def finish(self, state: Array, tiling: Tiling) -> Int16[Array, "cells genes"]:
+        return tiling.ungroup(state)
+
+
+class KeptTiles(eqx.Module):
+    """Every score; or, given a threshold, every edge; or, given weights too, their sums.
+
+    The weights are cells × groups, and the result then has groups in place of cells.
+    """
+
+    threshold: Float[Array, ""] | None
+
+    def start(self, tiling: Tiling, scores: jax.ShapeDtypeStruct, given: Array | None) -> Array:
+        kept = jax.eval_shape(self._keep, scores, given)
+        return jnp.zeros((tiling.n_tiles, *kept.shape), kept.dtype)
+
+    def add(self, state: Array, scores: Scores, tile: Tile, given: Array | None) -> Array:
+        return state.at[tile.number].set(self._keep(scores, given))
+
+    def finish(self, state: Array, tiling: Tiling) -> Shaped[Array, "cells tiles side side"]:
+        return jnp.moveaxis(state, -1, 0)
+
+    def _keep(self, scores: Scores, weights: Float[Array, "cells groups"] | None) -> Array:
+        if self.threshold is None:
+            return scores
+        edges = is_edge(scores, self.threshold)
+        return edges if weights is None else edges.astype(weights.dtype) @ weights

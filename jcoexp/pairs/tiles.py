@@ -1,0 +1,103 @@
+"""Two layouts of a symmetric genes × genes array: triangles to store, tiles to compute on."""
+
+from functools import lru_cache
+from math import isqrt
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int, Shaped
+
+from jcoexp.devices import round_up
+
+
+def pair_index(first: np.ndarray, second: np.ndarray, n_genes: int) -> np.ndarray:
+    """Where a pair stands in a triangle: the order of ``np.triu_indices``, diagonal included."""
+    low, high = np.minimum(first, second).astype(np.int64), np.maximum(first, second)
+    return low * n_genes - low * (low + 1) // 2 + high
+
+
+def to_triangle(square: np.ndarray) -> np.ndarray:
+    """``... × genes × genes`` to ``... × pairs``."""
+    square = np.asarray(square)
+    return square.reshape(*square.shape[:-2], -1).take(_upper(square.shape[-1]), axis=-1)
+
+
+def from_triangle(triangle: np.ndarray) -> np.ndarray:
+    """``... × pairs`` to ``... × genes × genes``."""
+    genes = np.arange(isqrt(2 * triangle.shape[-1]))
+    return triangle[..., pair_index(genes[:, None], genes, len(genes))]
+
+
+@lru_cache(maxsize=1)
+def _upper(n_genes: int) -> np.ndarray:
+    return np.flatnonzero(~np.tri(n_genes, k=-1, dtype=bool))
+
+
+class Tile(NamedTuple):
+    """The pairs of the ``left``-th group of genes with the ``right``-th."""
+
+    number: Int[Array, ""]
+    left: Int[Array, ""]
+    right: Int[Array, ""]
+    counted: Bool[Array, "side side"]
+    """False for padding, and on and below the diagonal, so that each pair is seen once."""
+
+
+class Tiling(eqx.Module):
+    """Genes in groups of ``side``, and a tile for each pair of groups on or above the diagonal."""
+
+    n_genes: int = eqx.field(static=True)
+    side: int = eqx.field(static=True)
+
+    @property
+    def n_groups(self) -> int:
+        return round_up(self.n_genes, self.side) // self.side
+
+    @property
+    def n_tiles(self) -> int:
+        return self.n_groups * (self.n_groups + 1) // 2
+
+    def tile(self, number: Int[Array, ""]) -> Tile:
+        """The tile at a place in the sweep."""
+        left, right = (
+            jnp.asarray(index, jnp.int32)[number] for index in np.triu_indices(self.n_groups)
+        )
+        within = jnp.arange(self.side)
+        first, second = left * self.side + within[:, None], right * self.side + within[None, :]
+        return Tile(number, left, right, (first < second) & (second < self.n_genes))
+
+    def group(self, values: Shaped[Array, "cells genes"]) -> Shaped[Array, "groups side cells"]:
+        """Lay per-gene values out by group, with cells on the inner axis."""
+        padded = jnp.pad(values.T, ((0, self.n_groups * self.side - self.n_genes), (0, 0)))
+        return padded.reshape(self.n_groups, self.side, -1)
+
+    def ungroup(self, values: Shaped[Array, "groups side cells"]) -> Shaped[Array, "cells genes"]:
+        """The inverse of `group`."""
+        return values.reshape(self.n_groups * self.side, -1)[: self.n_genes].T
+
+    def from_triangles(self, triangles: np.ndarray, genes: np.ndarray) -> np.ndarray:
+        """Some genes of ``k × pairs`` triangles, as ``tiles × side × side × k``."""
+        n_stored = isqrt(2 * triangles.shape[1])
+        groups = np.resize(genes, (self.n_groups, self.side))  # padding repeats genes
+        tiles = np.empty((self.n_tiles, self.side, self.side, len(triangles)), triangles.dtype)
+        start = 0
+        for left, first in enumerate(groups):
+            index = pair_index(first[None, :, None], groups[left:, None, :], n_stored)
+            tiles[start : start + len(index)] = np.moveaxis(triangles.take(index, axis=1), 0, -1)
+            start += len(index)
+        return tiles
+
+    def to_squares(self, tiles: np.ndarray, out: np.ndarray) -> None:
+        """Write ``k × tiles × side × side`` values into the symmetric ``k × genes × genes``."""
+        flat = tiles.reshape(len(tiles), -1)
+        flat.take(_square_index(self), axis=1, out=out, mode="clip")
+
+
+@lru_cache(maxsize=1)
+def _square_index(tiling: Tiling) -> np.ndarray:
+    genes = np.arange(tiling.n_genes, dtype=np.int32)
+    left, row = np.divmod(np.minimum.outer(genes, genes), tiling.side)
+    right, column = np.divmod(np.maximum.outer(genes, genes), tiling.side)
+    return (pair_index(left, right, tiling.n_groups) * tiling.side + row) * tiling.side + column

@@ -1,0 +1,94 @@
+"""Distributions of a count.
+
+A likelihood is ``f(counts, log_mean, dispersion)``, element by element. It returns the
+log-probability, or two terms that sum to it: the one that depends on the mean, and the rest.
+The steps for z and β then never compute the rest.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+Values = Float[Array, "*shape"]
+
+# Stirling's series, to the term in y⁻⁵, errs by less than 4e-8 from here on.
+STIRLING_FROM = 4
+
+
+def negative_binomial(counts: Values, log_mean: Values, dispersion: Values) -> tuple[Values, Values]:
+    """Equation 9: log NB(x; μ, θ), whose variance is μ + μ²/θ.
+
+    With t = log(μ/θ), the terms in the mean are −x softplus(−t) − θ softplus(t). Both are
+    negative, so nothing cancels in float32.
+    """
+    below, above = _softplus_pair(log_mean - jnp.log(dispersion))
+    return -counts * below - dispersion * above, _log_coefficient(counts, dispersion)
+
+
+def poisson(counts: Values, log_mean: Values, dispersion: Values) -> tuple[Values, Values]:
+    """log Poisson(x; μ), measured from its value at μ = x so that large counts do not cancel."""
+    log_counts = jnp.log(jnp.where(counts > 0, counts, 1))
+    in_mean = counts * (log_mean - log_counts + 1) - jnp.exp(log_mean)
+    shifted = counts + 1 + STIRLING_FROM
+    rising = math.prod((counts + 1 + k) / shifted for k in range(STIRLING_FROM))
+    ratio = jnp.where(counts > 0, (1 + STIRLING_FROM) / jnp.where(counts > 0, counts, 1), 0)
+    rest = jnp.log(rising / jnp.sqrt(shifted)) - counts * jnp.log1p(ratio)
+    return in_mean, rest + 1 + STIRLING_FROM - _stirling_remainder(shifted)
+
+
+LIKELIHOODS = {"negative_binomial": negative_binomial, "poisson": poisson}
+
+
+@jax.custom_jvp
+def _softplus_pair(t: Values) -> tuple[Values, Values]:
+    """softplus(−t) and softplus(t), from one exponential and one logarithm."""
+    shared = jnp.log1p(jnp.exp(-jnp.abs(t)))
+    return shared + jnp.maximum(-t, 0), shared + jnp.maximum(t, 0)
+
+
+@_softplus_pair.defjvp
+def _softplus_pair_jvp(primals: tuple, tangents: tuple) -> tuple:
+    (t,), (dt,) = primals, tangents
+    below, above = _sigmoid_pair(t)
+    return _softplus_pair(t), (-below * dt, above * dt)
+
+
+@jax.custom_jvp
+def _sigmoid_pair(t: Values) -> tuple[Values, Values]:
+    """σ(−t) and σ(t), from the same exponential."""
+    small = jnp.exp(-jnp.abs(t))
+    share = 1 / (1 + small)
+    return jnp.where(t > 0, small, 1) * share, jnp.where(t > 0, 1, small) * share
+
+
+@_sigmoid_pair.defjvp
+def _sigmoid_pair_jvp(primals: tuple, tangents: tuple) -> tuple:
+    below, above = _sigmoid_pair(primals[0])
+    slope = below * above * tangents[0]
+    return (below, above), (-slope, slope)
+
+
+def _log_coefficient(x: Values, theta: Values) -> Values:
+    """log Γ(x + θ) − log Γ(θ) − log Γ(x + 1).
+
+    At a count of 10⁶ each log Γ is 10⁷, and float32 would lose their difference. So the
+    arguments are raised by Γ(y + 1) = y Γ(y) until Stirling's series holds, and its large terms
+    are cancelled by hand.
+    """
+    a, b, c = x + 1 + STIRLING_FROM, theta + STIRLING_FROM, x + theta + STIRLING_FROM
+    rising = math.prod((theta + k) * ((x + 1 + k) / (x + theta + k)) for k in range(STIRLING_FROM))
+    return (
+        (a - 0.5) * jnp.log1p((theta - 1) / a)
+        + (b - 0.5) * jnp.log1p(x / b)
+        + jnp.log(rising * c**-STIRLING_FROM * jax.lax.rsqrt(c))
+        + (1 + STIRLING_FROM)
+        + (_stirling_remainder(c) - _stirling_remainder(a) - _stirling_remainder(b))
+    )
+
+
+def _stirling_remainder(y: Values) -> Values:
+    """log Γ(y) − (y − ½) log y + y."""
+    r = 1 / y
+    return 0.5 * math.log(2 * math.pi) + r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260)))

@@ -1,0 +1,59 @@
+"""BlackJAX kernels for one gene's z.
+
+A sampler is ``f(log_density, step_size, n_latent)`` and returns a BlackJAX ``SamplingAlgorithm``.
+The density it is given is already preconditioned, close to a standard normal, so the kernel
+needs no metric. ``step_size`` adapts within (0, 1], where 1 is the best step for an exactly
+normal density in one dimension. A sampler may have an option ``target_acceptance``.
+
+BlackJAX is imported on first use, because it is slow to load and CSSN does not need it.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+from pydantic import Field, PositiveInt
+
+LogDensity = Callable[[Float[Array, " latent"]], Float[Array, ""]]
+Rate = Annotated[float, Field(gt=0, lt=1)]
+
+TARGET_ACCEPTANCE = 0.7
+
+
+def hmc(
+    log_density: LogDensity,
+    step_size: Float[Array, ""],
+    n_latent: int,
+    *,
+    n_steps: PositiveInt = 2,
+    target_acceptance: Rate = TARGET_ACCEPTANCE,
+) -> Any:
+    """Hamiltonian Monte Carlo. A full step runs a quarter orbit, which forgets the start."""
+    import blackjax
+
+    quarter_orbit = 2 * math.sin(math.pi / (4 * n_steps))
+    return blackjax.hmc(log_density, step_size * quarter_orbit, jnp.ones(n_latent), n_steps)
+
+
+def mala(
+    log_density: LogDensity, step_size: Float[Array, ""], n_latent: int, *, target_acceptance: Rate = 0.574
+) -> Any:
+    """The Metropolis-adjusted Langevin algorithm."""
+    import blackjax
+
+    return blackjax.mala(log_density, step_size)
+
+
+def random_walk(
+    log_density: LogDensity, step_size: Float[Array, ""], n_latent: int, *, target_acceptance: Rate = 0.3
+) -> Any:
+    """Random-walk Metropolis, as in the original. It needs many more ``n_transitions``."""
+    import blackjax
+
+    scale = 2.38 * step_size  # the optimum of Gelman, Roberts and Gilks (1996)
+    return blackjax.additive_step_random_walk.normal_random_walk(log_density, scale)
+
+
+SAMPLERS = {"hmc": hmc, "mala": mala, "random_walk": random_walk}

@@ -1,0 +1,13 @@
+"""Simulated data with known truth. Draws use NumPy, whose streams do not change with JAX."""
+
+from jcoexp.simulate.cohorts import abundance_cohort, planted_modules, splatter_cohort
+from jcoexp.simulate.modular import modular_tissue
+from jcoexp.simulate.paper import paper_tissue
+
+__all__ = [
+    "abundance_cohort",
+    "modular_tissue",
+    "paper_tissue",
+    "planted_modules",
+    "splatter_cohort",
+]
