@@ -7,9 +7,7 @@ from jaxtyping import Array, ArrayLike, Float
 from jcoexp.devices import compiled
 
 
-def log_cpm(
-    counts: Float[Array, " genes"], depth: Float[Array, ""]
-) -> Float[Array, " genes"]:
+def log_cpm(counts: Float[Array, " genes"], depth: Float[Array, ""]) -> Float[Array, " genes"]:
     """log2(1 + counts per million) of one cell. An empty cell gives zeros."""
     return jnp.log2(1 + counts * (1e6 / jnp.where(depth > 0, depth, 1)))
 

@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 
 from jcoexp.devices import Backend
 
-PAIRS_A_BLOCK = 2**17
+PAIRS_A_BLOCK = 2**16
 
 
 def half_sides(coordinates: np.ndarray, m_info: float) -> np.ndarray:

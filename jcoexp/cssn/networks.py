@@ -29,8 +29,8 @@ class Correlations(eqx.Module):
     ) -> Callable[[pairs.Tile], Any]:
         cells, weights, strength = block
         weights, own = jax.vmap(posterior_factors)(weights, self.standardizer(cells), strength)
-        scale = tiling.group(inverse_deviation(weights @ self.variances + own**2))
         weights, own = weights.T, tiling.group(own)
+        scale = inverse_deviation(tiling.group(self.variances) @ weights + own**2)
 
         def score(tile: pairs.Tile) -> Float[Array, "side side cells"]:
             components = self.components[tile.number]

@@ -47,7 +47,7 @@ class Tissue:
     def standardized(self, cells: np.ndarray) -> np.ndarray:
         """Cells × genes: the values of some cells, standardised within their types."""
         block = self.expression.block(cells, None, self.backend.dtype)
-        with self.backend.precision():
+        with self.backend.active():
             standardizer, block = jax.device_put(self.backend.cast((self.standardizer, block)))
             return np.asarray(standardizer(block))
 

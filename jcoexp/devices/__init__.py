@@ -1,7 +1,16 @@
 """Hardware as a setting: precision, block sizes, and the sharing of cells among devices."""
 
 from jcoexp.devices.backend import Backend, Progress, compiled, no_progress
-from jcoexp.devices.blocks import Matrix, dense, in_memory, pad_rows, read_rows, round_up, row_spans, spans
+from jcoexp.devices.blocks import (
+    Matrix,
+    dense,
+    in_memory,
+    pad_rows,
+    read_rows,
+    round_up,
+    row_spans,
+    spans,
+)
 from jcoexp.devices.memory import require_memory
 
 __all__ = [

@@ -4,8 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, wraps
+from functools import cache, wraps
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import jax
@@ -59,7 +60,9 @@ class Backend:
         """The backend that ``options`` ask for."""
         options = options or DeviceOptions()
         try:
-            devices = jax.local_devices(backend=None if options.device == "auto" else options.device)
+            devices = jax.local_devices(
+                backend=None if options.device == "auto" else options.device
+            )
         except RuntimeError as error:
             if options.device not in EXTRAS:
                 raise
@@ -79,11 +82,13 @@ class Backend:
         """Whether blocks should fill a large device, rather than fit a core's cache."""
         return self.devices[0].platform != "cpu"
 
-    def precision(self) -> Any:
-        """A context in which JAX keeps this backend's floating-point type."""
-        return jax.enable_x64(self.dtype == np.float64)
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """A context in which JAX uses this backend's floating-point type and first device."""
+        with jax.enable_x64(self.dtype == np.float64), jax.default_device(self.devices[0]):
+            yield
 
-    def cast(self, tree: T) -> T:
+    def cast(self, tree: Any) -> Any:
         """Host arrays of the working types."""
 
         def convert(leaf: Any) -> np.ndarray:
@@ -93,16 +98,22 @@ class Backend:
 
         return jax.tree.map(convert, tree)
 
-    def replicate(self, tree: T) -> T:
+    def replicate(self, tree: Any) -> Any:
         """Put a copy of every array on each device."""
-        with self.precision():
-            return jax.device_put(self.cast(tree), NamedSharding(self._mesh, PartitionSpec()))
+        with self.active():
+            return jax.device_put(self.cast(tree), self._sharding())
 
-    def shard(self, tree: T, length: int) -> T:
-        """Pad every array to ``length`` cells, its first axis, and share them among the devices."""
+    def shard(self, tree: Any, length: int, *, keep: bool = False) -> Any:
+        """Pad every array to ``length`` cells, its first axis, and share them among the devices.
+
+        Unless they are to be kept, arrays for one device stay on the host: a compiled function
+        moves them ten times faster than ``device_put`` does.
+        """
         padded = jax.tree.map(lambda leaf: pad_rows(leaf, length), self.cast(tree))
-        with self.precision():
-            return jax.device_put(padded, NamedSharding(self._mesh, PartitionSpec("cells")))
+        if len(self.devices) == 1 and not keep:
+            return padded
+        with self.active():
+            return jax.device_put(padded, self._sharding("cells"))
 
     def map(self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> Iterator[R]:
         """``work(item)`` for every item, in order, a few at a time.
@@ -113,16 +124,17 @@ class Backend:
         """
 
         def run(item: T) -> R:
-            with self.precision():
+            with self.active():
                 return work(item)
 
         threads = min(len(items), _cores()) if len(self.devices) == 1 else 1
         results = _in_threads(run, items, threads) if threads > 1 else map(run, items)
         return iter(self.progress(results, len(items), label) if label else results)
 
-    @cached_property
-    def _mesh(self) -> Mesh:
-        return Mesh(np.array(self.devices), ("cells",))
+    def _sharding(self, *axes: str) -> Any:
+        if len(self.devices) == 1:
+            return self.devices[0]
+        return NamedSharding(Mesh(np.array(self.devices), ("cells",)), PartitionSpec(*axes))
 
 
 def _cores() -> int:
@@ -130,13 +142,17 @@ def _cores() -> int:
     return min(usable or 1, MOST_THREADS)
 
 
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores(), "jcoexp")
+
+
 def _in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """Like ``Executor.map``, but holding only a few results that the caller has not taken."""
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[R]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) >= 2 * threads:
-                yield pending.popleft().result()
-        while pending:
+    pending: deque[Future[R]] = deque()
+    for item in items:
+        pending.append(_pool().submit(work, item))
+        if len(pending) >= 2 * threads:
             yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

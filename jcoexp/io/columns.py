@@ -27,7 +27,7 @@ def require_key(keys: Iterable[Any], key: str, option: str, where: str, remedy: 
         )
 
 
-def require_none(bad: np.ndarray, names: pd.Index, problem: str, remedy: str) -> None:
+def require_none(bad: Any, names: pd.Index, problem: str, remedy: str) -> None:
     """Raise, with their number and first names, if any cells are ``bad``."""
     if bad.any():
         raise InputError(f"{problem} in {bad.sum():,} cells: {listing(names[bad])}. {remedy}")
@@ -83,7 +83,7 @@ def positions(selection: Any, names: pd.Index, what: str) -> np.ndarray:
         return everything[selection or slice(None)]
     if isinstance(selection, pd.Series) and pd.api.types.is_bool_dtype(selection):
         selection = aligned(selection, names).fillna(False).to_numpy(bool)
-    listed = [selection] if np.ndim(selection) == 0 and np.isscalar(selection) else list(selection)
+    listed: Any = [selection] if np.isscalar(selection) else list(selection)
     kind = pd.api.types.infer_dtype(listed)
     if kind == "boolean":
         if len(listed) != len(names):
@@ -99,7 +99,9 @@ def positions(selection: Any, names: pd.Index, what: str) -> np.ndarray:
 
 def aligned(column: pd.Series, names: pd.Index) -> pd.Series:
     """A column in the order of ``names``, if its index holds them all."""
-    if column.index.equals(names) or not (column.index.is_unique and names.isin(column.index).all()):
+    if column.index.equals(names) or not (
+        column.index.is_unique and names.isin(column.index).all()
+    ):
         return column
     return column.reindex(names)
 

@@ -57,7 +57,11 @@ def check_output(path: PathLike) -> Path:
 def write(adata: ad.AnnData, path: PathLike) -> None:
     """Write h5ad or zarr, as the suffix says. On failure an existing file is left as it was."""
     target = check_output(path)
-    with replacing(target) as draft, _quiet(), ad.settings.override(allow_write_nullable_strings=True):
+    with (
+        replacing(target) as draft,
+        _quiet(),
+        ad.settings.override(allow_write_nullable_strings=True),
+    ):
         writer = adata.write_zarr if target.suffix == ".zarr" else adata.write_h5ad
         writer(draft, convert_strings_to_categoricals=False)
 

@@ -1,5 +1,6 @@
 """Progress bars for the work of the cores, which themselves print nothing."""
 
+import sys
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -9,14 +10,15 @@ from jcoexp.devices import Backend, no_progress
 from jcoexp.options import DeviceOptions
 
 T = TypeVar("T")
-QUIET_SECONDS = 2.0
 
 
 def bar(steps: Iterable[T], total: int, label: str) -> Iterable[T]:
     """A bar on standard error that appears once the work has lasted, and then clears itself."""
     if total < 2:
         return steps
-    return tqdm(steps, label, total, leave=False, delay=QUIET_SECONDS, mininterval=0.5)
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    delay, interval = (2, 0.3) if watched else (10, 10)  # a log file keeps every refresh
+    return tqdm(steps, label, total, leave=False, delay=delay, mininterval=interval)
 
 
 def backend_for(options: DeviceOptions) -> Backend:

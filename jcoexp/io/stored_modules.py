@@ -43,6 +43,7 @@ def module_slots(
         "acceptance": float(fit.acceptance.mean()),
         "penalty_strength": fit.penalty_strength,
         "log_likelihood": fit.log_likelihood,
+        "z_scale": fit.scale,
         "bic": fit.bic,
         "choice": choice.evidence,
     }
@@ -52,11 +53,11 @@ def module_slots(
             f"{key}_acceptance": of_all_genes(fit.acceptance),
         },
         "varm": {
-            f"{key}_z": of_all_genes(fit.z),
-            f"{key}_z_sd": of_all_genes(fit.z_sd),
+            f"{key}_z": of_all_genes(fit.z / fit.scale),
+            f"{key}_z_sd": of_all_genes(fit.z_sd / fit.scale),
             f"{key}_dispersion": of_all_genes(np.transpose(fit.parameters.dispersion)),
         },
         "obs": {f"{key}_alpha": fit.parameters.alpha},
-        "obsm": {f"{key}_beta": fit.parameters.beta},
+        "obsm": {f"{key}_beta": fit.parameters.beta * fit.scale},
         "uns": {key: record | shared},
     }

@@ -20,7 +20,7 @@ class DeviceOptions(Options):
     memory_gb: PositiveFloat | None = None
     """The budget from which blocks are sized; by default 1 on a CPU, half of an accelerator."""
     progress: bool = True
-    """Show a progress bar on work that lasts more than two seconds."""
+    """Show a progress bar on long work."""
 
 
 class DataOptions(Options):

@@ -24,7 +24,7 @@ class CssnOptions(DeviceOptions, DataOptions):
     """Treat all cells as one slice, although a batch or sample column suggests several."""
     threshold: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The paper's d: an edge is an absolute correlation above it. By default 0.1."""
-    m_info: PositiveFloat = 70
+    m_info: PositiveFloat = 70.0
     """The mean number of cells in a neighbourhood, which sets its radius."""
     nu: Annotated[float | str | list[float], Listed] | None = None
     """Degrees of freedom of the prior: a number, or an obs column. By default twice the genes."""

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Annotated, Any
 
-from pydantic import PlainValidator, create_model
+from pydantic import GetPydanticSchema, PlainValidator, create_model
+from pydantic_core.core_schema import float_schema
 
 from jcoexp.errors import InputError, listing, suggestion
 from jcoexp.options.base import Options
@@ -27,6 +28,9 @@ def _check_spec(spec: Any) -> Any:
 
 
 PartSpec = Annotated[Any, PlainValidator(_check_spec)]
+
+Fraction = Annotated[Any, GetPydanticSchema(lambda *_: float_schema(ge=0, le=1))]
+"""A part's option from 0 to 1, which is an array by the time compiled code calls the part."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Part:
         options = dict(spec) if isinstance(spec, Mapping) else {"name": spec}
         target = options.pop("name")
         if isinstance(target, partial) and not target.args:
-            target, options = target.func, target.keywords | options
+            options, target = target.keywords | options, target.func
         function = target if callable(target) else _find(str(target), built_in, path)
         name = target if isinstance(target, str) else _import_path(function)
         return cls(name, function, dict(_options_of(function).parse(options, f"{path}.")))

@@ -5,6 +5,7 @@ from math import isqrt
 from typing import NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, Shaped
@@ -70,6 +71,8 @@ class Tiling(eqx.Module):
 
     def group(self, values: Shaped[Array, "cells genes"]) -> Shaped[Array, "groups side cells"]:
         """Lay per-gene values out by group, with cells on the inner axis."""
+        # Fused into the transposition, whatever computes the values would not be vectorised.
+        values = jax.lax.optimization_barrier(values)
         padded = jnp.pad(values.T, ((0, self.n_groups * self.side - self.n_genes), (0, 0)))
         return padded.reshape(self.n_groups, self.side, -1)
 

@@ -1,10 +1,11 @@
 """scLM (Song et al., 2021): gene modules that several count datasets share."""
 
 from jcoexp.sclm.cell_step import update_cells
-from jcoexp.sclm.choice import Choice, choose_modules, cluster
+from jcoexp.sclm.choice import Choice, choose_modules
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.em import Fit, fit
 from jcoexp.sclm.gene_step import sample_genes
+from jcoexp.sclm.kmeans import cluster
 from jcoexp.sclm.likelihoods import LIKELIHOODS, negative_binomial, poisson
 from jcoexp.sclm.model import Model, Parameters, log_likelihood
 from jcoexp.sclm.penalties import PENALTIES, Penalty, elastic_net, lasso

@@ -55,6 +55,8 @@ class Sums(NamedTuple):
     log_likelihood: Any
     """Of each gene."""
     penalty: Any
+    penalty_slope: Any
+    """Of each dimension, after the step: the slope of the penalty in the log of β's scale."""
 
 
 @compiled
@@ -97,6 +99,7 @@ def update_cells(
         member @ score**2,
         cells.weight @ log_probability,
         cells.weight @ cost,
+        (cells.weight * strength) @ jax.jvp(penalty.value, (updated.beta,), (updated.beta,))[1],
     )
 
 

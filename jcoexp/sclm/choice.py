@@ -1,4 +1,4 @@
-"""Modules by k-means on z, and their number by BIC."""
+"""The number of modules, by BIC."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,8 +8,9 @@ import numpy as np
 from jcoexp.options import FitOptions
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.em import Fit, fit
+from jcoexp.sclm.kmeans import cluster, whitened
 
-KMEANS_STARTS = 100
+CLEARLY_BETTER = 0.1
 
 
 class Choice(NamedTuple):
@@ -20,25 +21,14 @@ class Choice(NamedTuple):
     evidence: dict[str, np.ndarray]
 
 
-def cluster(z: np.ndarray, n_modules: int, seed: int = 0) -> np.ndarray:
-    """Each gene's k-means cluster. The largest is 0, and so on by size, then by first gene."""
-    from sklearn.cluster import KMeans  # slow to load, and absent from accelerator images
-
-    labels = KMeans(n_modules, n_init=KMEANS_STARTS, random_state=seed).fit_predict(z)
-    _, first, codes, sizes = np.unique(
-        labels, return_index=True, return_inverse=True, return_counts=True
-    )
-    return np.argsort(np.lexsort((first, -sizes)))[codes]
-
-
 def choose_modules(
     counts: Counts, candidates: Sequence[int], options: FitOptions, **given: Any
 ) -> Choice:
     """Fit each number of modules in increasing order, and keep the one of lowest BIC.
 
-    As in the paper, that number is also the latent dimension. Once the penalty leaves a
+    As in the paper, that number is also the latent dimension. Once a fit leaves a
     dimension unused, larger candidates are the same model and are not fitted. They tie on BIC,
-    and the mean silhouette of their modules decides among them. ``given`` is passed to `fit`.
+    and the smallest wins unless another has a clearly higher mean silhouette. ``given`` is passed to `fit`.
     """
     candidates = sorted(candidates)
     fits: dict[int, Fit] = {}
@@ -55,7 +45,8 @@ def choose_modules(
     silhouette = np.full(len(candidates), np.nan)
     if len(tied) > 1:
         silhouette[tied] = [_silhouette(by_size[k].z, labels[k]) for k in tied]
-    best = tied[np.nan_to_num(silhouette[tied]).argmax()]
+    separation = np.nan_to_num(silhouette[tied])
+    best = tied[separation >= separation.max() - CLEARLY_BETTER][0]
     evidence = {
         "n_modules": np.array(candidates),
         "bic": bic,
@@ -66,6 +57,6 @@ def choose_modules(
 
 
 def _silhouette(z: np.ndarray, labels: np.ndarray) -> float:
-    from sklearn.metrics import silhouette_score
+    from sklearn.metrics import silhouette_score  # slow to load, and seldom needed
 
-    return float(silhouette_score(z, labels)) if labels.max() else 0.0
+    return float(silhouette_score(whitened(z), labels)) if labels.max() else 0.0

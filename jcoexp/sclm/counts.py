@@ -1,5 +1,6 @@
 """Counts on the host, served to the devices in blocks of cells and in blocks of genes."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -25,7 +26,9 @@ class Counts:
         self, matrix: Matrix, batch: np.ndarray | None = None, backend: Backend | None = None
     ) -> None:
         self.backend = backend = backend or Backend.of()
-        self.matrix = sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
+        self.matrix: Matrix = (
+            sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
+        )
         self.n_cells, self.n_genes = matrix.shape
         self.batch = np.zeros(self.n_cells, np.int32) if batch is None else np.asarray(batch)
         self.batch_sizes = np.bincount(self.batch)
@@ -38,31 +41,29 @@ class Counts:
         self.genes_a_block = _even(self.n_genes, max(block // self.n_cells, FEWEST_GENES))
         self.cell_spans = spans(self.n_cells, self.cells_a_block)
         self.gene_spans = spans(self.n_genes, self.genes_a_block)
-        resident = 4 * itemsize * self.n_cells * self.n_genes <= backend.memory * n_devices
-        self._kept: dict[tuple[str, int], Any] | None = {} if resident else None
+        self._resident = 4 * itemsize * self.n_cells * self.n_genes <= backend.memory * n_devices
+        self._kept: dict[tuple[str, int], Any] = {}
 
     def cell_block(self, cells: slice) -> Any:
-        """Some cells' counts of all genes, on the devices."""
-        return self._block(("cells", cells.start), lambda: self._of_cells(cells))
+        """Some cells' counts of all genes, for the devices."""
+        return self._block(("cells", cells.start), lambda: self.matrix[cells], self.cells_a_block)
 
     def gene_block(self, genes: slice) -> Any:
-        """All cells' counts of some genes, on the devices."""
-        return self._block(("genes", genes.start), lambda: self._of_genes(genes))
+        """All cells' counts of some genes, for the devices."""
+        columns = self.padded_genes(genes)
+        return self._block(
+            ("genes", genes.start), lambda: self._by_gene[:, columns], self.padded_cells
+        )
 
-    def _block(self, name: tuple[str, int], make: Any) -> Any:
-        if self._kept is None:
-            return make()
-        if name not in self._kept:
-            self._kept[name] = make()
-        return self._kept[name]
+    def padded_genes(self, genes: slice) -> np.ndarray:
+        """The genes of a block. The last block repeats a gene, which keeps its densities finite."""
+        return np.minimum(np.arange(self.genes_a_block) + genes.start, genes.stop - 1)
 
-    def _of_cells(self, cells: slice) -> Any:
-        return self.backend.shard(dense(self.matrix[cells], self.backend.dtype), self.cells_a_block)
-
-    def _of_genes(self, genes: slice) -> Any:
-        block = dense(self._by_gene[:, genes], self.backend.dtype)
-        block = np.pad(block, ((0, 0), (0, self.genes_a_block - block.shape[1])))
-        return self.backend.shard(block, self.padded_cells)
+    def _block(self, name: tuple[str, int], read: Callable[[], Any], length: int) -> Any:
+        if name in self._kept:
+            return self._kept[name]
+        block = self.backend.shard(dense(read(), self.backend.dtype), length, keep=self._resident)
+        return self._kept.setdefault(name, block) if self._resident else block
 
     @cached_property
     def _by_gene(self) -> Any:

@@ -4,25 +4,26 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import equinox as eqx
-import jax
 import numpy as np
 
-from jcoexp.devices import Matrix, compiled
+from jcoexp.devices import Matrix
 from jcoexp.errors import InputError
 from jcoexp.options import FitOptions
 from jcoexp.sclm.cell_step import Sums
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.model import Model, Parameters
-from jcoexp.sclm.rounds import State, cell_pass, gene_pass, standardized
+from jcoexp.sclm.rounds import State, cell_pass, gene_pass, rebalanced, without_noise
 from jcoexp.sclm.start import start
 
 PARAMETER_ROUNDS = 3
 """Rounds at the start that fit the parameters to the first z, before it moves."""
-SETTLING_ROUNDS = 8
-"""Rounds at the start in which the default penalty follows θ. The trace begins after them."""
+PRUNING_ROUND = 7
+"""Until this round the default penalty follows θ. In it, dimensions that fit noise are dropped."""
+SETTLING_ROUNDS = 9
+"""From this round on the objective is one function, and its trace is kept."""
 WINDOW = 5
 """Rounds over which the objective is averaged, since each draw of z moves it."""
-NOISE_MULTIPLE = 3.0
+NOISE_MULTIPLE = 0.5
 """The default penalty, in standard deviations of the slope in β that noise alone gives."""
 ADAPTATION_RATE = 0.5
 
@@ -40,6 +41,8 @@ class Fit(eqx.Module):
     acceptance: np.ndarray
     """Each gene's mean acceptance probability over the draws."""
     divergences: np.ndarray
+    used: np.ndarray
+    """Whether each dimension explains more than noise. If not its β is 0, and z is the prior."""
     log_likelihood: float
     """At the posterior mean of z, without the penalty."""
     status: Literal["converged", "max_rounds"] = eqx.field(static=True)
@@ -47,7 +50,7 @@ class Fit(eqx.Module):
     @property
     def z(self) -> np.ndarray:
         """Genes × latent: the posterior mean."""
-        return self.draws.mean(axis=1)
+        return self.draws.mean(axis=1) * self.used
 
     @property
     def z_sd(self) -> np.ndarray:
@@ -55,9 +58,9 @@ class Fit(eqx.Module):
         return self.draws.std(axis=1, ddof=1)
 
     @property
-    def used(self) -> np.ndarray:
-        """Whether the penalty left each dimension in the model."""
-        return self.draws.var(axis=1, ddof=1).mean(axis=0) < 0.5
+    def scale(self) -> np.ndarray:
+        """The spread of z over genes. The penalty makes it wider than the prior's, unevenly."""
+        return np.where(self.used, self.draws.std(axis=(0, 1)), 1)
 
     @property
     def bic(self) -> float:
@@ -123,6 +126,7 @@ def fit(
         np.array(objective),
         chains.acceptance,
         chains.divergences,
+        state.free[1 : n_latent + 1],
         float(sums.log_likelihood.sum()),
         "converged" if converged else "max_rounds",
     )
@@ -145,12 +149,12 @@ def _first_state(
         information=np.zeros((counts.n_genes, width, width)),
         dispersion=np.full((n_batches, counts.n_genes), 2.0),
         strength=_given_strength(options.penalty_strength, n_batches),
+        penalty_slope=np.zeros(width),
         alpha=alpha,
         beta=np.pad(beta, padding),
         damping=np.zeros(counts.n_cells),
         free=np.arange(width + 1) <= n_latent,
     )
-    state = standardized(state)
     if size_factors is None:
         return state
     offset = np.log(size_factors)
@@ -171,18 +175,18 @@ def _round(
     model: Model, counts: Counts, state: State, number: int, options: FitOptions
 ) -> tuple[State, float]:
     """The next state, and the objective at this round's z."""
+    prior = 0.0
+    if number == PRUNING_ROUND:
+        state = without_noise(counts, state)
     if number >= PARAMETER_ROUNDS:
         schedule = _schedule(options.n_transitions, ADAPTATION_RATE, options)
         chains = gene_pass(model, counts, state, (options.seed, number), schedule)
         z = chains.z[:, options.n_transitions - 1]
-        state = standardized(replace(state, z=z, step_size=chains.step_size))
+        state, prior = rebalanced(model, counts, replace(state, z=z, step_size=chains.step_size))
     state, sums = cell_pass(model, counts, state)
-    if number < SETTLING_ROUNDS and options.penalty_strength is None:
+    if number < PRUNING_ROUND and options.penalty_strength is None:
         state = replace(state, strength=_default_strength(sums, counts))
 
-    with counts.backend.precision():
-        z = counts.backend.cast(state.z * state.free[None, 1:])
-        prior = np.asarray(log_prior(model, z)).sum(dtype=np.float64)
     objective = float(sums.log_likelihood.sum() + prior - sums.penalty)
     if not np.isfinite(objective):
         raise InputError(
@@ -190,12 +194,6 @@ def _round(
             "or the counts are too large for float32: pass precision='float64'."
         )
     return state, objective
-
-
-@compiled
-def log_prior(model: Model, z: Any) -> Any:
-    """The prior's log-density of each gene's z."""
-    return jax.vmap(model.prior)(z)
 
 
 def _default_strength(sums: Sums, counts: Counts) -> np.ndarray:

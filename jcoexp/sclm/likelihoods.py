@@ -17,7 +17,9 @@ Values = Float[Array, "*shape"]
 STIRLING_FROM = 4
 
 
-def negative_binomial(counts: Values, log_mean: Values, dispersion: Values) -> tuple[Values, Values]:
+def negative_binomial(
+    counts: Values, log_mean: Values, dispersion: Values
+) -> tuple[Values, Values]:
     """Equation 9: log NB(x; μ, θ), whose variance is μ + μ²/θ.
 
     With t = log(μ/θ), the terms in the mean are −x softplus(−t) − θ softplus(t). Both are

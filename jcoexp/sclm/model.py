@@ -78,7 +78,9 @@ class Parameters(eqx.Module):
 
 
 def log_mean(
-    alpha: Float[Array, " cells"], beta: Float[Array, "cells latent"], z: Float[Array, "genes latent"]
+    alpha: Float[Array, " cells"],
+    beta: Float[Array, "cells latent"],
+    z: Float[Array, "genes latent"],
 ) -> Float[Array, "cells genes"]:
     """Equation 8."""
     return alpha[:, None] + beta @ z.T

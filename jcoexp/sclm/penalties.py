@@ -1,11 +1,12 @@
 """Penalties on a cell's loadings β. A penalty part is a function that returns a `Penalty`."""
 
 from collections.abc import Callable
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
-from pydantic import Field
+
+from jcoexp.options.parts import Fraction
 
 Loadings = Float[Array, "*shape"]
 
@@ -29,7 +30,7 @@ def lasso() -> Penalty:
     return Penalty(jnp.abs, soft_threshold)
 
 
-def elastic_net(*, l1_ratio: Annotated[float, Field(ge=0, le=1)] = 0.5) -> Penalty:
+def elastic_net(*, l1_ratio: Fraction = 0.5) -> Penalty:
     """ρ |β| + (1 − ρ) β² / 2, with ρ the ``l1_ratio``."""
     return Penalty(
         lambda beta: l1_ratio * jnp.abs(beta) + (1 - l1_ratio) * beta**2 / 2,

@@ -27,7 +27,9 @@ def proximal_gradient(
 
     def update(updates: Any, params: Any) -> Any:
         if params is None:
-            raise ValueError("proximal_gradient needs the parameters: update(grads, state, params).")
+            raise ValueError(
+                "proximal_gradient needs the parameters: update(grads, state, params)."
+            )
         steps, weights = (jax.tree.broadcast(each, params) for each in (step_size, strength))
         return jax.tree.map(move, updates, params, steps, weights)
 

@@ -3,13 +3,14 @@
 The state lives on the host in float64. Each pass sends blocks through a compiled step.
 """
 
+import operator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import numpy as np
 
-from jcoexp.devices import pad_rows
+from jcoexp.devices import compiled, pad_rows
 from jcoexp.sclm.cell_step import Cells, Shared, Sums, update_cells
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.gene_step import Draws, Genes, Loadings, sample_genes
@@ -28,6 +29,7 @@ class State:
     information: np.ndarray
     dispersion: np.ndarray
     strength: np.ndarray
+    penalty_slope: np.ndarray
     alpha: np.ndarray
     beta: np.ndarray
     damping: np.ndarray
@@ -41,16 +43,14 @@ def gene_pass(
     """Run every gene's chain. ``stream`` and ``schedule`` are those of `sample_genes`."""
     backend = counts.backend
     cells = Loadings(state.alpha, state.beta, counts.batch, np.ones(counts.n_cells))
-    cells = backend.shard(cells, counts.padded_cells)
+    cells = backend.shard(cells, counts.padded_cells, keep=True)
     fixed = backend.cast((np.array(stream), schedule))
     scale = _preconditioner(state.information)
     genes = Genes(np.arange(counts.n_genes), state.z, state.step_size, scale, state.dispersion.T)
     genes = backend.cast(genes)
 
     def work(span: slice) -> Draws:
-        # The last block repeats a gene in place of padding, which keeps its density finite.
-        rows = np.minimum(np.arange(counts.genes_a_block) + span.start, span.stop - 1)
-        block = jax.tree.map(lambda leaf: leaf[rows], genes)
+        block = jax.tree.map(operator.itemgetter(counts.padded_genes(span)), genes)
         return jax.device_get(sample_genes(model, counts.gene_block(span), cells, block, *fixed))
 
     return _joined(list(backend.map(work, counts.gene_spans)), counts.n_genes)
@@ -83,25 +83,75 @@ def cell_pass(model: Model, counts: Counts, state: State) -> tuple[State, Sums]:
         beta=updated.beta,
         damping=updated.damping,
         information=sums.information,
+        penalty_slope=sums.penalty_slope,
         dispersion=np.clip(state.dispersion * np.exp(step), *DISPERSION_RANGE),
     ), sums
 
 
-def standardized(state: State) -> State:
-    """Give z the mean and covariance of its prior, and change α and β to keep every μ.
+@compiled
+def log_prior(model: Model, z: Any) -> tuple[Any, Any]:
+    """The prior's log-density of each gene's z, and its gradient."""
+    return jax.vmap(jax.value_and_grad(model.prior))(z)
 
-    The likelihood cannot tell (z, β) from (c z, β / c). Left alone, the penalty would inflate z
-    to escape itself, for thousands of rounds (this is parameter-expanded EM). Dimensions are
-    whitened in order of strength, so one whose β is zero keeps it so.
+
+def rebalanced(model: Model, counts: Counts, state: State) -> tuple[State, float]:
+    """Shift and scale z to its best, changing α and β to keep every μ; and the log prior then.
+
+    The likelihood cannot tell (z, β) from (c z, β / c), so alternating steps would take thousands
+    of rounds to find the c that prior and penalty prefer. This is parameter-expanded EM: in each
+    dimension c maximises G log c − c² S / 2 − P / c, with S the prior's slope in log c and P the
+    penalty's. That is exact for the normal prior and the lasso, and has the right fixed point for
+    any others.
     """
-    mean = state.z.mean(axis=0) * state.free[0]
-    order = np.argsort(-(state.beta**2).sum(axis=0), kind="stable")
-    used = order[state.free[1:][order]]
-    root = np.linalg.cholesky(np.atleast_2d(np.cov(state.z[:, used].T, bias=True)))
-    z, beta = state.z - mean, state.beta.copy()
-    z[:, used] = z[:, used] @ np.linalg.inv(root).T
-    beta[:, used] = beta[:, used] @ root
-    return replace(state, z=z, alpha=state.alpha + state.beta @ mean, beta=beta)
+
+    def prior(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        with counts.backend.active():
+            return jax.device_get(log_prior(model, counts.backend.cast(z * state.free[1:])))
+
+    gradient, n_genes = prior(state.z)[1], counts.n_genes
+    precision = (np.abs(state.z * gradient).sum(axis=0) + 1e-12) / (
+        (state.z**2).sum(axis=0) + 1e-12
+    )
+    shift = -state.free[0].astype(float) * gradient.mean(axis=0) / precision
+    z, scale = state.z - shift, np.ones_like(shift)
+    for _ in range(20):  # a contraction, by at least a third each time
+        scale = np.cbrt(
+            (n_genes * scale + state.penalty_slope) / (precision * (z**2).sum(axis=0) + 1e-12)
+        )
+    scale = np.where(state.free[1:], scale, 1)
+    state = replace(
+        state, z=z * scale, alpha=state.alpha + state.beta @ shift, beta=state.beta / scale
+    )
+    return state, float(prior(state.z)[0].sum(dtype=np.float64))
+
+
+def without_noise(counts: Counts, state: State) -> State:
+    """Keep only the principal axes of the fit that explain more than noise would, and at least one.
+
+    In n × G independent values of unit variance, the best rank-one fit explains (√n + √G)², the
+    edge of the Marchenko-Pastur law. θ adapts to an axis that fits noise, which can raise that by
+    a half, so an axis must explain twice the edge.
+    """
+    used, width = state.free[1:], len(state.free) - 1
+    z, information = state.z[:, used], state.information[:, used][:, :, used]
+    root = np.linalg.cholesky(z.T @ z / len(z))
+    axes = root @ np.linalg.eigh(root.T @ information.mean(axis=0) @ root)[1][:, ::-1]
+    axes *= np.where(axes.sum(axis=0) < 0, -1, 1)  # a sign that no library chooses
+    z, information = z @ np.linalg.inv(axes).T, axes.T @ information @ axes
+    explained = np.einsum("gl,gll->l", z**2, information)
+    edge = 2 * (np.sqrt(counts.n_cells) + np.sqrt(counts.n_genes)) ** 2
+    kept = explained >= min(edge, explained.max())
+    if kept.all():
+        return state
+    place = np.eye(len(kept), width)[np.cumsum(kept) - 1] * kept[:, None]  # kept axes come first
+    return replace(
+        state,
+        z=z @ place,
+        beta=state.beta[:, used] @ axes @ place,
+        information=place.T @ information @ place,
+        penalty_slope=np.zeros(width),
+        free=np.append(state.free[0], place.any(axis=0)),
+    )
 
 
 def _preconditioner(information: np.ndarray) -> np.ndarray:

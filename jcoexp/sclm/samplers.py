@@ -10,14 +10,15 @@ BlackJAX is imported on first use, because it is slow to load and CSSN does not 
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
+
+from jcoexp.options.parts import Fraction
 
 LogDensity = Callable[[Float[Array, " latent"]], Float[Array, ""]]
-Rate = Annotated[float, Field(gt=0, lt=1)]
 
 TARGET_ACCEPTANCE = 0.7
 
@@ -28,7 +29,7 @@ def hmc(
     n_latent: int,
     *,
     n_steps: PositiveInt = 2,
-    target_acceptance: Rate = TARGET_ACCEPTANCE,
+    target_acceptance: Fraction = TARGET_ACCEPTANCE,
 ) -> Any:
     """Hamiltonian Monte Carlo. A full step runs a quarter orbit, which forgets the start."""
     import blackjax
@@ -38,7 +39,11 @@ def hmc(
 
 
 def mala(
-    log_density: LogDensity, step_size: Float[Array, ""], n_latent: int, *, target_acceptance: Rate = 0.574
+    log_density: LogDensity,
+    step_size: Float[Array, ""],
+    n_latent: int,
+    *,
+    target_acceptance: Fraction = 0.574,
 ) -> Any:
     """The Metropolis-adjusted Langevin algorithm."""
     import blackjax
@@ -47,7 +52,11 @@ def mala(
 
 
 def random_walk(
-    log_density: LogDensity, step_size: Float[Array, ""], n_latent: int, *, target_acceptance: Rate = 0.3
+    log_density: LogDensity,
+    step_size: Float[Array, ""],
+    n_latent: int,
+    *,
+    target_acceptance: Fraction = 0.3,
 ) -> Any:
     """Random-walk Metropolis, as in the original. It needs many more ``n_transitions``."""
     import blackjax

@@ -35,11 +35,13 @@ def start(counts: Counts, n_latent: int, priority: np.ndarray, seed: int) -> Sta
     generator = np.random.default_rng(seed)
     axes = main_axes(residuals, n_latent - 1, generator)
 
-    z = np.column_stack([abundance, axes])
+    z = np.column_stack([abundance - abundance.mean(), axes - axes.mean(axis=0)])
     z += 1e-6 * generator.standard_normal(z.shape)  # so that no dimension is degenerate
+    basis, triangle = np.linalg.qr(z)
     beta = np.zeros((counts.n_cells, n_latent))
-    beta[:, 0] = 1
-    return Start(z, np.log(depth), beta)
+    beta[:, 0] = np.abs(triangle[0, 0]) / np.sqrt(len(z))
+    z = basis * np.sign(np.diagonal(triangle)) * np.sqrt(len(z))
+    return Start(z, np.log(depth) + abundance.mean(), beta)
 
 
 def main_axes(values: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:

@@ -65,7 +65,9 @@ def splatter_cohort(
     depth = generator.normal(0, 0.2, len(batch)) + generator.normal(0, 0.5, n_datasets)[batch]
 
     def draw(cells: slice) -> np.ndarray:
-        log_mean = depth[cells, None] + level[batch[cells]] + raised * (group[cells, None] == module)
+        log_mean = (
+            depth[cells, None] + level[batch[cells]] + raised * (group[cells, None] == module)
+        )
         kept = generator.random(log_mean.shape) < expit(2 * (log_mean - dropout_midpoint))
         return kept * overdispersed(generator, np.exp(log_mean), 10)
 
@@ -103,7 +105,7 @@ def planted_modules(
 
     loading = strength * generator.uniform(0.6, 1.4, n_genes) * (module == np.c_[:n_modules])
     activity = generator.standard_normal((len(batch), n_modules))
-    level = generator.uniform(*np.log(means), n_genes)
+    level = generator.uniform(np.log(means[0]), np.log(means[1]), n_genes)
     level = level + generator.normal(0, batch_effect, (n_datasets, n_genes))
     depth = generator.normal(0, depth_spread, len(batch))
     depth += generator.normal(0, depth_spread, n_datasets)[batch]

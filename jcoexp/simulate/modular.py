@@ -62,7 +62,9 @@ def modular_tissue(
         values = drawn_counts(
             n_cells,
             n_genes,
-            lambda cells: generator.poisson(np.exp(depth[cells] + level[types[cells]] + latent(cells))),
+            lambda cells: generator.poisson(
+                np.exp(depth[cells] + level[types[cells]] + latent(cells))
+            ),
         )
 
     obsm = {"spatial": coordinates, "true_activity": activity}

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from scipy import linalg
 
 from jcoexp.cssn import Neighbourhoods
-from jcoexp.devices import Backend
+from jcoexp.devices import Backend, spans
 from jcoexp.errors import InputError
 from jcoexp.simulate.common import annotated, layout
 
@@ -87,29 +87,38 @@ def _draw(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's values and packed edges. ``covariances`` are types × blocks × size × size."""
     n_genes = covariances.shape[1] * covariances.shape[2]
-    upper, diagonal = np.triu_indices(n_genes, 1), np.diag_indices(n_genes)
+    (first, second), genes = np.triu_indices(n_genes, 1), np.arange(n_genes)
     values = np.empty((len(shares), n_genes))
-    edges = np.empty((len(shares), -(-len(upper[0]) // 8)), np.uint8)
-    for cell, share in enumerate(shares):
-        # Bartlett's decomposition: with Ψ = L Lᵀ, the draw is (L A⁻ᵀ)(L A⁻ᵀ)ᵀ.
-        scale = (EXTRA_FREEDOM - 1) * np.tensordot(share, covariances, 1)
-        root = linalg.block_diag(*np.linalg.cholesky(scale))
-        bartlett = np.zeros((n_genes, n_genes))
-        bartlett[upper[::-1]] = generator.standard_normal(len(upper[0]))
-        bartlett[diagonal] = generator.chisquare(n_genes + EXTRA_FREEDOM - diagonal[0]) ** 0.5
-        factor = linalg.solve_triangular(bartlett, root.T, lower=True, check_finite=False)
-        drawn = factor.T @ factor
-
+    edges = np.empty((len(shares), -(-len(first) // 8)), np.uint8)
+    for cells in spans(len(shares), max(2**19 // n_genes**2, 1)):
+        drawn = _inverse_wishart(generator, np.tensordot(shares[cells], covariances, 1))
         covariance = np.where(np.abs(drawn) >= WEAKEST_EDGE, drawn, 0)
-        covariance[diagonal] = drawn[diagonal] + ADDED_VARIANCE
-        edges[cell] = np.packbits(covariance[upper] != 0)
-        values[cell] = _root(covariance) @ generator.standard_normal(n_genes)
+        covariance[:, genes, genes] = drawn[:, genes, genes] + ADDED_VARIANCE
+        edges[cells] = np.packbits(covariance[:, first, second] != 0, axis=1)
+        values[cells] = np.matvec(_root(covariance), generator.standard_normal(drawn.shape[:2]))
     return values, edges
+
+
+def _inverse_wishart(generator: np.random.Generator, mean_blocks: np.ndarray) -> np.ndarray:
+    """One draw a cell, given the diagonal blocks of its mean.
+
+    By Bartlett's decomposition the draw is (A⁻¹ Lᵀ)ᵀ (A⁻¹ Lᵀ), where the scale is L Lᵀ.
+    """
+    n_cells, n_blocks, size, _ = mean_blocks.shape
+    n_genes = n_blocks * size
+    roots = np.linalg.cholesky((EXTRA_FREEDOM - 1) * mean_blocks)
+    root = np.einsum("cbij,ab->caibj", roots, np.eye(n_blocks)).reshape(n_cells, n_genes, n_genes)
+    bartlett = np.tril(generator.standard_normal(root.shape), -1)
+    genes = np.arange(n_genes)
+    freedom = n_genes + EXTRA_FREEDOM - genes
+    bartlett[:, genes, genes] = generator.chisquare(freedom, root.shape[:2]) ** 0.5
+    factor = np.linalg.solve(bartlett, root.mT)
+    return factor.mT @ factor
 
 
 def _root(covariance: np.ndarray) -> np.ndarray:
     try:
         return np.linalg.cholesky(covariance)
     except np.linalg.LinAlgError:  # with large modules, the added variance can fall short
-        shortfall = 0.01 - np.linalg.eigvalsh(covariance)[0]
-        return np.linalg.cholesky(covariance + shortfall * np.eye(len(covariance)))
+        shortfall = np.maximum(0.01 - np.linalg.eigvalsh(covariance)[:, :1, None], 0)
+        return np.linalg.cholesky(covariance + shortfall * np.eye(covariance.shape[-1]))

@@ -79,7 +79,9 @@ def _variability(
         block, total = dense(sample[:, common[span]], np.float32), 0.0
         for group in np.unique(groups):
             part, depth = block[groups == group], values.totals[cells][groups == group]
-            total += len(part) * (_residuals(part, depth) if values.raw_counts else part).var(axis=0)
+            total += len(part) * (_residuals(part, depth) if values.raw_counts else part).var(
+                axis=0
+            )
         score[common[span]] = total
     return score
 

@@ -76,7 +76,9 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
         priority=priority(adata.obs_names, settings.seed),
     )
     if choice.fit.status != "converged":
-        log.warning(f"scLM was still improving after {settings.max_rounds} rounds. Raise max_rounds.")
+        log.warning(
+            f"scLM was still improving after {settings.max_rounds} rounds. Raise max_rounds."
+        )
 
     record = new_record("sclm", settings, batches=np.array(batches.names, object))
     result = store(adata, module_slots(adata, key, genes, choice, record), copy)

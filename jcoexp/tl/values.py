@@ -37,19 +37,29 @@ class Values:
         if in_memory(self.matrix):
             chosen = read_rows(self.matrix, slice(None), genes)
             return chosen.astype(dtype, copy=copy and chosen is self.matrix)
-        parts = [read_rows(self.matrix, rows, genes).astype(dtype) for rows in row_spans(self.matrix)]
-        return sparse.csr_array(sparse.vstack(parts)) if sparse.issparse(parts[0]) else np.vstack(parts)
+        parts = [
+            read_rows(self.matrix, rows, genes).astype(dtype) for rows in row_spans(self.matrix)
+        ]
+        return (
+            sparse.csr_array(sparse.vstack(parts))
+            if sparse.issparse(parts[0])
+            else np.vstack(parts)
+        )
 
 
 def read_values(adata: ad.AnnData, layer: str | None, backend: Backend) -> Values:
     """``adata.X`` or a layer, after one pass that checks every value."""
     if adata.n_obs < 2 or adata.n_vars < 2:
-        raise InputError(f"adata has {adata.n_obs} cells and {adata.n_vars} genes; it needs two of each.")
+        raise InputError(
+            f"adata has {adata.n_obs} cells and {adata.n_vars} genes; it needs two of each."
+        )
     require_unique_genes(adata)
     matrix, name = find_matrix(adata, layer), "adata.X" if layer is None else f"layer {layer!r}"
     if matrix.dtype.kind not in "buif":
         raise InputError(f"{name} holds {matrix.dtype}, not real numbers. Convert it with astype.")
-    parts = backend.map(lambda rows: _survey(read_rows(matrix, rows)), row_spans(matrix), "Checking")
+    parts = backend.map(
+        lambda rows: _survey(read_rows(matrix, rows)), row_spans(matrix), "Checking"
+    )
     lowest, highest, whole, totals = zip(*parts, strict=True)
     values = Values(matrix, name, min(lowest), max(highest), all(whole), np.concatenate(totals))
     if (bad := ~np.isfinite(values.totals)).any():
@@ -67,7 +77,9 @@ def find_matrix(adata: ad.AnnData, layer: str | None) -> Matrix:
         require_key(adata.layers, layer, "layer", "adata.layers", remedy)
     matrix = adata.X if layer is None else adata.layers[layer]
     if matrix is None:
-        raise InputError(f"adata.X is empty. Pass layer= one of {listing(filter(None, adata.layers))}.")
+        raise InputError(
+            f"adata.X is empty. Pass layer= one of {listing(filter(None, adata.layers))}."
+        )
     if isinstance(matrix, ad.abc.CSCDataset):  # each of its rows would cost a pass over the file
         matrix = matrix.to_memory()
     if sparse.issparse(matrix):

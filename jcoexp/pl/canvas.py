@@ -1,0 +1,55 @@
+"""Figures, axes and colours that all plots share."""
+
+import os
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from jcoexp.io import replacing
+
+PANEL = (4.8, 3.8)
+SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+# Okabe and Ito's palette, then Paul Tol's muted one: both are safe for colour-blind readers.
+CATEGORICAL = [
+    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000"),
+    *("#332288", "#44AA99", "#117733", "#999933", "#DDCC77", "#CC6677", "#882255", "#AA4499"),
+]
+
+
+def panels(count: int, columns: int = 3) -> tuple[Figure, list[Axes]]:
+    """A figure of several axes that pyplot does not know of, so it needs no screen."""
+    columns = min(columns, count)
+    rows = -(-count // columns)
+    figure = Figure((PANEL[0] * columns, PANEL[1] * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
+
+
+def save(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write a figure atomically, in the format that the suffix names."""
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=130)
+
+
+def axes(ax: Axes | None) -> Axes:
+    """``ax``, or the axes of a new pyplot figure, without the top and right borders."""
+    if ax is None:
+        from matplotlib import pyplot  # chooses a backend, which only this case needs
+
+        ax = pyplot.subplots(figsize=PANEL, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def colours(count: int) -> Any:
+    """That many distinct colours."""
+    if count <= len(CATEGORICAL):
+        return CATEGORICAL[:count]
+    return mpl.colormaps[SEQUENTIAL](np.linspace(0, 1, count))
+
+
+def plain(text: object) -> str:
+    """A user's label, escaped so that matplotlib does not read it as mathematics."""
+    return str(text).replace("$", r"\$")

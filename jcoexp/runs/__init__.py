@@ -1,0 +1,1 @@
+"""Whole analyses: experiment configs, sweeps and the demo."""

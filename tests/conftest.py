@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import jax
+import matplotlib as mpl
+import pytest
+
+import jcoexp as jx
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+mpl.use("agg")
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public reference data, which is not part of the repository."""
+    if not SHARED.is_dir():
+        pytest.skip("the reference data in ../shared/data is absent")
+    return SHARED
+
+
+@pytest.fixture
+def tissue():
+    return jx.simulate.paper_tissue(n_cells=300, n_genes=20, n_types=3)
+
+
+@pytest.fixture
+def counted_tissue():
+    return jx.simulate.modular_tissue(n_cells=300, n_genes=20, n_types=3, mean_count=3)
+
+
+@pytest.fixture
+def cohort():
+    return jx.simulate.abundance_cohort(n_datasets=2, n_cells=[70, 50], n_genes=30)
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one whenever XLA compiles a program."""
+    seen = []
+
+    def listen(event, duration, **_):
+        if event == "/jax/core/compile/backend_compile_duration":
+            seen.append(duration)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield seen
+    jax.monitoring.unregister_event_duration_listener(listen)
