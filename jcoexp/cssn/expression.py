@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jcoexp.cssn.model import log_cpm, scatter, standardize
-from jcoexp.devices import Backend, Matrix, compiled, dense, read_rows, row_spans, spans
+from jcoexp.devices import Backend, Matrix, compiled, dense, processes, read_rows, row_spans, spans
 from jcoexp.pairs import pair_index, to_triangle
 
 CELLS_A_SCATTER = 512
@@ -76,13 +76,18 @@ def type_moments(expression: Expression, backend: Backend) -> tuple[Standardizer
     triangles = np.zeros((n_types, n_genes * (n_genes + 1) // 2), backend.dtype)
     pieces = []
     # A file is read once, in order, and each part of it is sorted by type in memory.
-    parts = row_spans(expression.values, backend.memory // 16)
+    parts = row_spans(
+        expression.values, processes.own_rows(len(expression.types)), backend.memory // 16
+    )
     for part in backend.progress(parts, len(parts), "Covariances"):
         for kind, count, mean, triangle in _scatters(expression.loaded(part), backend):
             triangles[kind] += triangle
             pieces.append((kind, count, mean))
 
-    kinds, counts, means = (np.array(column) for column in zip(*pieces, strict=True))
+    kinds, counts, means = (
+        processes.gathered(np.array(each)) for each in zip(*pieces, strict=True)
+    )
+    triangles = processes.summed(triangles)
     moments = np.zeros((2, n_types, n_genes))
     for kind, triangle in enumerate(triangles):
         moments[:, kind] = _finish(triangle, means[kinds == kind], counts[kinds == kind])

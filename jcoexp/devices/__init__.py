@@ -1,5 +1,6 @@
 """Hardware as a setting: precision, block sizes, and the sharing of cells among devices."""
 
+from jcoexp.devices import processes
 from jcoexp.devices.backend import Backend, Progress, compiled, no_progress
 from jcoexp.devices.blocks import (
     Matrix,
@@ -22,6 +23,7 @@ __all__ = [
     "in_memory",
     "no_progress",
     "pad_rows",
+    "processes",
     "read_rows",
     "require_memory",
     "round_up",

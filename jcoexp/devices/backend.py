@@ -101,7 +101,7 @@ class Backend:
     def replicate(self, tree: Any) -> Any:
         """Put a copy of every array on each device."""
         with self.active():
-            return jax.device_put(self.cast(tree), self._sharding())
+            return jax.device_put(self.cast(tree), _over(self.devices))
 
     def shard(self, tree: Any, length: int, *, keep: bool = False) -> Any:
         """Pad every array to ``length`` cells, its first axis, and share them among the devices.
@@ -113,28 +113,48 @@ class Backend:
         if len(self.devices) == 1 and not keep:
             return padded
         with self.active():
-            return jax.device_put(padded, self._sharding("cells"))
+            return jax.device_put(padded, _over(self.devices, "cells"))
 
-    def map(self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> Iterator[R]:
+    def shard_last(self, tree: Any, *, keep: bool, everywhere: bool) -> Any:
+        """Share cells on the last axis; ``everywhere``, as one array with the other processes'."""
+        devices = jax.devices(self.devices[0].platform) if everywhere else self.devices
+        devices = sorted(devices, key=lambda device: device.process_index)
+        if len(devices) == 1 and not keep:
+            return self.cast(tree)
+
+        def place(leaf: np.ndarray) -> Any:
+            sharding = _over(devices, *[None] * (leaf.ndim - 1), "cells")
+            if everywhere:
+                return jax.make_array_from_process_local_data(sharding, leaf)
+            return jax.device_put(leaf, sharding)
+
+        with self.active():
+            return jax.tree.map(place, self.cast(tree))
+
+    def map(
+        self, work: Callable[[T], R], items: Sequence[T], label: str = "", *, in_step: bool = False
+    ) -> Iterator[R]:
         """``work(item)`` for every item, in order, a few at a time.
 
         XLA keeps a small block on one core, so blocks run side by side in threads. On an
         accelerator the threads prepare the next blocks while it computes. Programs that span
-        several devices must start in one order everywhere, so they get one thread.
+        several devices must start in one order everywhere, so they get one thread; ``in_step``
+        says that they span processes.
         """
 
         def run(item: T) -> R:
             with self.active():
                 return work(item)
 
-        threads = min(len(items), _cores()) if len(self.devices) == 1 else 1
+        threads = min(len(items), _cores()) if len(self.devices) == 1 and not in_step else 1
         results = _in_threads(run, items, threads) if threads > 1 else map(run, items)
         return iter(self.progress(results, len(items), label) if label else results)
 
-    def _sharding(self, *axes: str) -> Any:
-        if len(self.devices) == 1:
-            return self.devices[0]
-        return NamedSharding(Mesh(np.array(self.devices), ("cells",)), PartitionSpec(*axes))
+
+def _over(devices: Sequence[Any], *axes: str | None) -> Any:
+    if len(devices) == 1:
+        return devices[0]
+    return NamedSharding(Mesh(np.array(devices), ("cells",)), PartitionSpec(*axes))
 
 
 def _cores() -> int:

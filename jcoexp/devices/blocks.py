@@ -15,9 +15,11 @@ def spans(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
-def row_spans(matrix: Matrix, values: int = 2**22) -> list[slice]:
-    """Spans of rows that hold about that many values each, counting zeros."""
-    return spans(matrix.shape[0], max(values // matrix.shape[1], 1))
+def row_spans(matrix: Matrix, rows: slice = slice(None), values: int = 2**22) -> list[slice]:
+    """Spans that cover some rows, and hold about that many values each, counting zeros."""
+    start, stop, _ = rows.indices(matrix.shape[0])
+    pieces = spans(stop - start, max(values // matrix.shape[1], 1))
+    return [slice(start + piece.start, start + piece.stop) for piece in pieces]
 
 
 def in_memory(matrix: Matrix) -> bool:

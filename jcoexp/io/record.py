@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import PurePath
 from typing import Any
 
 import anndata as ad
@@ -41,6 +42,8 @@ def new_record(kind: str, options: Options, **contents: Any) -> dict[str, Any]:
 
 
 def _named(value: Any) -> str:
+    if isinstance(value, PurePath):
+        return value.as_posix()
     named = hasattr(value, "__qualname__")
     return f"{value.__module__}:{value.__qualname__}" if named else repr(value)
 
@@ -81,7 +84,10 @@ def require_free(adata: ad.AnnData, key: str, kind: str, copy: bool) -> None:
 
 
 def store(adata: ad.AnnData, slots: Mapping[str, Mapping[str, Any]], copy: bool) -> ad.AnnData:
-    """Write a finished result, given as attribute → name → value, into ``adata`` or a copy."""
+    """Write a finished result, given as attribute → name → value, into ``adata`` or a copy.
+
+    A value of None removes what an earlier result stored under that name.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ad.ImplicitModificationWarning)
         warnings.filterwarnings("ignore", "Observation names are not unique")
@@ -89,5 +95,8 @@ def store(adata: ad.AnnData, slots: Mapping[str, Mapping[str, Any]], copy: bool)
             adata = adata.to_memory(copy=True)
         for attribute, entries in slots.items():
             for name, value in entries.items():
-                getattr(adata, attribute)[name] = value
+                if value is None:
+                    getattr(adata, attribute).pop(name, None)
+                else:
+                    getattr(adata, attribute)[name] = value
     return adata

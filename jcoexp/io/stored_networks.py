@@ -15,8 +15,10 @@ from scipy import sparse
 
 from jcoexp.cssn import Expression, FactoredNetworks, Neighbourhoods
 from jcoexp.cssn.expression import Standardizer
+from jcoexp.devices import processes
 from jcoexp.errors import InputError
 from jcoexp.io.columns import require_none
+from jcoexp.io.matrices import Linked, find_matrix, row_checksums
 from jcoexp.io.record import open_record, slot
 
 AXES = ["x", "y", "z"]
@@ -56,6 +58,10 @@ def network_slots(
         **dict(zip(AXES, neighbourhoods.coordinates.T, strict=False)),
         **({} if expression.depth is None else {"depth": expression.depth}),
     }
+    values = {f"{key}_values": expression.values}
+    if isinstance(expression.values, Linked):
+        own = row_checksums(expression.values, processes.own_rows(adata.n_obs))
+        cells["checksum"], values = processes.gathered(own), {f"{key}_values": None}
     position = np.full(adata.n_vars, -1, np.int32)
     position[genes] = np.arange(len(genes))
     shared = {
@@ -71,7 +77,7 @@ def network_slots(
         "obsm": {
             f"{key}_cells": pd.DataFrame(cells, adata.obs_names),
             f"{key}_weights": networks.weights,
-            f"{key}_values": expression.values,
+            **values,
         },
         "var": {f"{key}_gene": position},
         "uns": {key: record | shared},
@@ -81,9 +87,7 @@ def network_slots(
 def load_networks(adata: ad.AnnData, key: str) -> StoredNetworks:
     """The result under ``key``."""
     record = open_record(adata, key, "cssn")
-    cells, weights, values = (
-        slot(adata, "obsm", f"{key}_{name}", "cssn") for name in ("cells", "weights", "values")
-    )
+    cells, weights = (slot(adata, "obsm", f"{key}_{name}", "cssn") for name in ("cells", "weights"))
     require_none(
         cells["fit"].to_numpy() != record["fit"],
         adata.obs_names,
@@ -96,7 +100,11 @@ def load_networks(adata: ad.AnnData, key: str) -> StoredNetworks:
         raise InputError("Fewer than two of the fitted genes are left. Recompute with jx.tl.cssn.")
 
     column = {name: cells[name].to_numpy() for name in cells}
-    values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
+    if "checksum" in column:
+        values = _linked(adata, position.to_numpy(), column["checksum"], record)
+    else:
+        values = slot(adata, "obsm", f"{key}_values", "cssn")
+        values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
     networks = FactoredNetworks(
         Expression(values, column["type"], column.get("depth")),
         Standardizer(np.asarray(record["mean"]), np.asarray(record["deviation"])),
@@ -110,3 +118,16 @@ def load_networks(adata: ad.AnnData, key: str) -> StoredNetworks:
     complete = np.bincount(column["slice"][once], minlength=len(sizes)) == sizes
     neighbourhoods = Neighbourhoods(coordinates, column["slice"], np.asarray(record["radius"]))
     return StoredNetworks(networks, neighbourhoods, genes, complete, record)
+
+
+def _linked(
+    adata: ad.AnnData, position: np.ndarray, checksums: np.ndarray, record: Mapping[str, Any]
+) -> Any:
+    columns = np.flatnonzero(position >= 0)
+    if len(columns) != len(record["genes"]):
+        raise InputError(
+            "This result reads its values from the data, and some fitted genes were removed. "
+            "Pass genes= to a query on the whole AnnData, or recompute with jx.tl.cssn."
+        )
+    matrix = find_matrix(adata, record["settings"].get("layer"))
+    return Linked(matrix, columns[np.argsort(position[columns])], checksums)

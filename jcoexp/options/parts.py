@@ -9,6 +9,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import GetPydanticSchema, PlainValidator, create_model
@@ -43,6 +44,17 @@ class Part:
 
     def __call__(self, *args: Any) -> Any:
         return self.function(*args, **self.options)
+
+    def source(self) -> str:
+        """The text of the file that defines a user's function, which tells when it was edited."""
+        module = inspect.getmodule(self.function)
+        if module is None or module.__name__.partition(".")[0] == "jcoexp":
+            return ""
+        file = Path(getattr(module, "__file__", None) or "")
+        if file.suffix == ".py" and file.is_file():
+            return file.read_text(encoding="utf-8")
+        code = getattr(self.function, "__code__", None)  # defined at a prompt or in a notebook
+        return repr(self.function if code is None else (code.co_code, code.co_consts))
 
     @classmethod
     def resolve(cls, spec: Any, built_in: Mapping[str, Callable[..., Any]], path: str) -> "Part":

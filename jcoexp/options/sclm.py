@@ -1,5 +1,6 @@
 """Options of scLM."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -33,6 +34,8 @@ class FitOptions(Options):
     """The most rounds of sampling z and updating the parameters."""
     tolerance: PositiveFloat = 1e-5
     """The fit has converged when a round gains less than this, in nats a count."""
+    warm_start: bool = True
+    """With 24,000 cells or more, converge on a sample of 6,000 before the rounds on all."""
     n_transitions: PositiveInt = 1
     """The transitions of each gene's chain in a round."""
     n_draws: Annotated[int, Field(ge=2)] = 32
@@ -50,5 +53,7 @@ class SclmOptions(DeviceOptions, FitOptions, DataOptions):
     """The number of modules, and of latent dimensions. By default BIC chooses it."""
     module_range: tuple[ModuleCount, ModuleCount] = (2, 12)
     """The fewest and the most modules that BIC chooses from."""
+    checkpoint: Path | None = None
+    """A folder in which every round is saved, so that the same call goes on after a kill."""
     key_added: Key = "sclm"
     """The name under which the result is stored."""

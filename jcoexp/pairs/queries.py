@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from jcoexp.devices import dense, pad_rows, spans
+from jcoexp.devices import dense, pad_rows, processes, spans
 from jcoexp.pairs.reducers import Degrees, KeptTiles
 from jcoexp.pairs.sweep import Sweep
 
@@ -35,12 +35,16 @@ def degree_blocks(
 def degree(
     sweep: Sweep, cells: np.ndarray, threshold: float, columns: np.ndarray | None = None
 ) -> np.ndarray:
-    """Cells × genes degrees; ``columns`` keeps those of some genes, counted among all."""
+    """Cells × genes degrees; ``columns`` keeps those of some genes, counted among all.
+
+    Several processes share the cells, and must all make the call.
+    """
     kept = slice(None) if columns is None else columns
-    out = np.empty((len(cells), len(sweep.genes[kept])), np.int16)
-    for span, block in degree_blocks(sweep, cells, threshold):
+    own = cells[processes.own_rows(len(cells))]
+    out = np.empty((len(own), len(sweep.genes[kept])), np.int16)
+    for span, block in degree_blocks(sweep, own, threshold):
         out[span] = block[:, kept]
-    return out
+    return processes.gathered(out)
 
 
 def edge_counts(

@@ -3,13 +3,14 @@
 from jcoexp.sclm.cell_step import update_cells
 from jcoexp.sclm.choice import Choice, choose_modules
 from jcoexp.sclm.counts import Counts
-from jcoexp.sclm.em import Fit, fit
+from jcoexp.sclm.em import fit
 from jcoexp.sclm.gene_step import sample_genes
 from jcoexp.sclm.kmeans import cluster
 from jcoexp.sclm.likelihoods import LIKELIHOODS, negative_binomial, poisson
 from jcoexp.sclm.model import Model, Parameters, log_likelihood
 from jcoexp.sclm.penalties import PENALTIES, Penalty, elastic_net, lasso
 from jcoexp.sclm.proximal import proximal_gradient
+from jcoexp.sclm.result import Fit
 from jcoexp.sclm.samplers import SAMPLERS, hmc, mala, random_walk
 
 __all__ = [

@@ -10,6 +10,7 @@ import optax
 from jaxtyping import Array, Float
 
 from jcoexp.devices import compiled
+from jcoexp.pairs import from_triangle
 from jcoexp.sclm.model import Model, log_mean
 from jcoexp.sclm.proximal import proximal_gradient
 
@@ -46,7 +47,7 @@ class Sums(NamedTuple):
     """Sums over cells, for the steps that belong to genes."""
 
     information: Any
-    """Genes × latent × latent: the curvature of the log-likelihood in z."""
+    """Pairs × genes: triangles of the curvature of the log-likelihood in z."""
     curvature: Any
     """Batches × genes, as are the next two: the curvature in the log mean."""
     dispersion_score: Any
@@ -93,7 +94,7 @@ def update_cells(
     member = jax.nn.one_hot(cells.batch, len(shared.strength), dtype=counts.dtype, axis=0)
     member *= cells.weight[None]
     return updated, Sums(
-        _weighted_outer(curvature.T, cells.beta, cells.weight),
+        (cells.weight[:, None] * _outer_triangles(cells.beta)).T @ curvature,
         member @ curvature,
         member @ score,
         member @ score**2,
@@ -115,8 +116,11 @@ def _proximal_newton(
     These never touch the counts, so many cost less than the one pass that made the model.
     """
     design = jnp.pad(shared.z, ((0, 0), (1, 0)), constant_values=1) * shared.free[None]
+    size = design.shape[1]
     gradient = -(slope @ design).T  # from here on cells are the last axis
-    hessian = jnp.moveaxis(_weighted_outer(curvature, design, jnp.ones_like(design[:, 0])), 0, -1)
+    hessian = (curvature @ _outer_triangles(design)).T[
+        from_triangle(np.arange(size * (size + 1) // 2))
+    ]
     diagonal = jnp.diagonal(hessian).T + 1e-6
 
     # Where the likelihood is nearly linear, a Newton step overshoots by orders of magnitude.
@@ -146,14 +150,7 @@ def _with_slope(function: Callable[[Array], Any], at: Array) -> Any:
     return jax.jvp(function, (at,), (jnp.ones_like(at),))
 
 
-def _weighted_outer(
-    weights: Float[Array, "sums terms"],
-    vectors: Float[Array, "terms size"],
-    common: Float[Array, " terms"],
-) -> Float[Array, "sums size size"]:
-    """Σₜ weights[s, t] common[t] vₜ vₜᵀ, as one matrix product over the upper triangle."""
-    size = vectors.shape[1]
-    first, second = np.triu_indices(size)
-    place = np.empty((size, size), np.int32)
-    place[first, second] = place[second, first] = np.arange(len(first))
-    return (weights @ (common[:, None] * vectors[:, first] * vectors[:, second]))[:, place]
+def _outer_triangles(vectors: Float[Array, "rows size"]) -> Float[Array, "rows pairs"]:
+    """Each row's v vᵀ as a triangle, so that weighted sums of them are one matrix product."""
+    first, second = np.triu_indices(vectors.shape[1])
+    return vectors[:, first] * vectors[:, second]

@@ -7,8 +7,9 @@ import numpy as np
 
 from jcoexp.options import FitOptions
 from jcoexp.sclm.counts import Counts
-from jcoexp.sclm.em import Fit, fit
+from jcoexp.sclm.em import fit
 from jcoexp.sclm.kmeans import cluster, whitened
+from jcoexp.sclm.result import Fit
 
 CLEARLY_BETTER = 0.1
 

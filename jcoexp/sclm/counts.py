@@ -4,15 +4,17 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
 from scipy import sparse
 
-from jcoexp.devices import Backend, Matrix, dense, round_up, spans
+from jcoexp.devices import Backend, Matrix, dense, processes, round_up, spans
+from jcoexp.errors import InputError
 
 # Counts in a block. On a CPU a block's temporary arrays then stay in the cache.
-CPU_BLOCK = 2**17
+CPU_BLOCK = 2**18
 ACCELERATOR_BLOCK = 2**27
-FEWEST_GENES = 8
+FEWEST_GENES = 32
 
 
 class Counts:
@@ -20,54 +22,114 @@ class Counts:
 
     Blocks stay on the devices if the memory budget holds them all, and are otherwise made anew
     in each pass, so that a large sparse matrix is never dense as a whole.
+
+    With several processes, ``batch`` covers all cells and ``matrix`` this process's `rows`. A
+    ``whole`` matrix is instead one that every process has, and works on by itself.
     """
 
     def __init__(
-        self, matrix: Matrix, batch: np.ndarray | None = None, backend: Backend | None = None
+        self,
+        matrix: Matrix,
+        batch: np.ndarray | None = None,
+        backend: Backend | None = None,
+        *,
+        whole: bool = False,
     ) -> None:
         self.backend = backend = backend or Backend.of()
         self.matrix: Matrix = (
             sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
         )
-        self.n_cells, self.n_genes = matrix.shape
-        self.batch = np.zeros(self.n_cells, np.int32) if batch is None else np.asarray(batch)
-        self.batch_sizes = np.bincount(self.batch)
+        self.all_batches = (
+            np.zeros(matrix.shape[0], np.int32) if batch is None else np.asarray(batch)
+        )
+        self.n_cells, self.n_genes = len(self.all_batches), matrix.shape[1]
+        self.spread = not whole and jax.process_count() > 1
+        self.rows = processes.own_rows(self.n_cells) if self.spread else slice(0, self.n_cells)
+        self.batch, self.batch_sizes = self.all_batches[self.rows], np.bincount(self.all_batches)
+        if len(self.batch) != matrix.shape[0]:
+            raise InputError(
+                f"There are {matrix.shape[0]} rows of counts for {len(self.batch)} cells."
+            )
 
+        n_rows = processes.most_rows(self.n_cells) if self.spread else self.n_cells
         n_devices, itemsize = len(backend.devices), backend.dtype.itemsize
         block = ACCELERATOR_BLOCK if backend.accelerated else CPU_BLOCK
         block = n_devices * min(block, backend.memory // (64 * itemsize))
-        self.padded_cells = round_up(self.n_cells, n_devices)
-        self.cells_a_block = round_up(_even(self.n_cells, block // self.n_genes), n_devices)
-        self.genes_a_block = _even(self.n_genes, max(block // self.n_cells, FEWEST_GENES))
-        self.cell_spans = spans(self.n_cells, self.cells_a_block)
+        fewest = min(backend.memory // (16 * itemsize * n_rows), FEWEST_GENES)
+        self.cells_a_block = round_up(_even(n_rows, block // self.n_genes), n_devices)
+        self.genes_a_block = _even(self.n_genes, max(block // n_rows, fewest))
+        self.cells_a_chunk = round_up(_even(n_rows, block // 4 // self.genes_a_block), n_devices)
+        self.n_chunks = -(-n_rows // self.cells_a_chunk)
+        self.cell_spans = spans(len(self.batch), self.cells_a_block)
         self.gene_spans = spans(self.n_genes, self.genes_a_block)
-        self._resident = 4 * itemsize * self.n_cells * self.n_genes <= backend.memory * n_devices
+        self._resident = 4 * itemsize * n_rows * self.n_genes <= backend.memory * n_devices
         self._kept: dict[tuple[str, int], Any] = {}
 
+    def gathered(self, rows: np.ndarray) -> np.ndarray:
+        """Values of all cells, from each process's values of its own."""
+        return processes.gathered(rows) if self.spread else rows
+
+    def summed(self, tree: Any) -> Any:
+        """Sums over all cells, from each process's sums over its own."""
+        return processes.summed(tree) if self.spread else tree
+
+    def lowest(self, priority: np.ndarray, size: int) -> np.ndarray:
+        """A mask of about ``size`` of all cells: those of lowest priority in each dataset.
+
+        Small datasets get more than their share, so that each has enough to estimate its θ.
+        """
+        sizes, rank = self.batch_sizes, np.empty(self.n_cells, int)
+        first = np.repeat(np.cumsum(sizes) - sizes, sizes)
+        rank[np.lexsort((priority, self.all_batches))] = np.arange(self.n_cells) - first
+        quota = np.maximum(sizes * size / self.n_cells, size / (4 * len(sizes)))
+        return rank < quota[self.all_batches]
+
+    def subset(self, cells: np.ndarray) -> "Counts":
+        """The cells of a mask, dense, and whole in every process."""
+        values = self.gathered(dense(self.matrix[cells[self.rows]], self.backend.dtype))
+        return Counts(values, self.all_batches[cells], self.backend, whole=True)
+
     def cell_block(self, cells: slice) -> Any:
-        """Some cells' counts of all genes, for the devices."""
-        return self._block(("cells", cells.start), lambda: self.matrix[cells], self.cells_a_block)
+        """Some of this process's cells × all genes, for its devices."""
+
+        def make() -> Any:
+            block = dense(self.matrix[cells], self.backend.dtype)
+            return self.backend.shard(block, self.cells_a_block, keep=self._resident)
+
+        return self._block(("cells", cells.start), make)
 
     def gene_block(self, genes: slice) -> Any:
-        """All cells' counts of some genes, for the devices."""
-        columns = self.padded_genes(genes)
-        return self._block(
-            ("genes", genes.start), lambda: self._by_gene[:, columns], self.padded_cells
-        )
+        """Some genes in all cells, `in_chunks`."""
+
+        def make() -> Any:
+            block = dense(self._by_gene[self.padded_genes(genes)], self.backend.dtype)
+            return self.in_chunks(block, keep=self._resident)
+
+        return self._block(("genes", genes.start), make)
+
+    def in_chunks(self, tree: Any, *, keep: bool = True) -> Any:
+        """Arrays of ``... × this process's cells`` as ``chunks × ... × cells``, for all devices."""
+
+        def chunked(leaf: np.ndarray) -> np.ndarray:
+            missing = self.n_chunks * self.cells_a_chunk - leaf.shape[-1]
+            padded = np.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, missing)]) if missing else leaf
+            return np.moveaxis(padded.reshape(*leaf.shape[:-1], self.n_chunks, -1), -2, 0)
+
+        chunks = jax.tree.map(chunked, tree)
+        return self.backend.shard_last(chunks, keep=keep, everywhere=self.spread)
 
     def padded_genes(self, genes: slice) -> np.ndarray:
         """The genes of a block. The last block repeats a gene, which keeps its densities finite."""
         return np.minimum(np.arange(self.genes_a_block) + genes.start, genes.stop - 1)
 
-    def _block(self, name: tuple[str, int], read: Callable[[], Any], length: int) -> Any:
-        if name in self._kept:
-            return self._kept[name]
-        block = self.backend.shard(dense(read(), self.backend.dtype), length, keep=self._resident)
-        return self._kept.setdefault(name, block) if self._resident else block
+    def _block(self, name: tuple[str, int], make: Callable[[], Any]) -> Any:
+        if self._resident and name not in self._kept:
+            self._kept[name] = make()
+        return self._kept[name] if self._resident else make()
 
     @cached_property
     def _by_gene(self) -> Any:
-        return self.matrix.tocsc() if sparse.issparse(self.matrix) else self.matrix
+        return self.matrix.T.tocsr() if sparse.issparse(self.matrix) else self.matrix.T
 
 
 def _even(length: int, most: int) -> int:

@@ -1,19 +1,19 @@
 """The fit: stochastic EM, which alternates a draw of z with a step of α, β and θ."""
 
-from dataclasses import replace
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
-import equinox as eqx
 import numpy as np
 
 from jcoexp.devices import Matrix
 from jcoexp.errors import InputError
 from jcoexp.options import FitOptions
-from jcoexp.sclm.cell_step import Sums
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.model import Model, Parameters
+from jcoexp.sclm.result import Fit
 from jcoexp.sclm.rounds import State, cell_pass, gene_pass, rebalanced, without_noise
-from jcoexp.sclm.start import start
+from jcoexp.sclm.start import first_z
 
 PARAMETER_ROUNDS = 3
 """Rounds at the start that fit the parameters to the first z, before it moves."""
@@ -21,53 +21,23 @@ PRUNING_ROUND = 7
 """Until this round the default penalty follows θ. In it, dimensions that fit noise are dropped."""
 SETTLING_ROUNDS = 9
 """From this round on the objective is one function, and its trace is kept."""
-WINDOW = 5
-"""Rounds over which the objective is averaged, since each draw of z moves it."""
+LONGEST_WINDOW = 5
+"""The most rounds over which the objective is averaged, since each draw of z moves it."""
 NOISE_MULTIPLE = 0.5
 """The default penalty, in standard deviations of the slope in β that noise alone gives."""
 ADAPTATION_RATE = 0.5
+SAMPLE_SIZE = 6000
+"""The cells that the first z comes from. Four times as many are first fitted on such a sample."""
 
 
-class Fit(eqx.Module):
-    """A fitted model, with the posterior of z at its parameters."""
+class Checkpoints(Protocol):
+    """Somewhere to keep the arrays of an unfinished fit."""
 
-    parameters: Parameters
-    draws: np.ndarray
-    """Genes × draws × latent."""
-    penalty_strength: np.ndarray
-    """λ of each dataset."""
-    objective: np.ndarray
-    """Equation 11 in each round: log-likelihood plus log prior, less the penalty."""
-    acceptance: np.ndarray
-    """Each gene's mean acceptance probability over the draws."""
-    divergences: np.ndarray
-    used: np.ndarray
-    """Whether each dimension explains more than noise. If not its β is 0, and z is the prior."""
-    log_likelihood: float
-    """At the posterior mean of z, without the penalty."""
-    status: Literal["converged", "max_rounds"] = eqx.field(static=True)
+    def load(self, name: str) -> dict[str, np.ndarray] | None:
+        """What was last saved under ``name``."""
 
-    @property
-    def z(self) -> np.ndarray:
-        """Genes × latent: the posterior mean."""
-        return self.draws.mean(axis=1) * self.used
-
-    @property
-    def z_sd(self) -> np.ndarray:
-        """Genes × latent: the posterior standard deviation."""
-        return self.draws.std(axis=1, ddof=1)
-
-    @property
-    def scale(self) -> np.ndarray:
-        """The spread of z over genes. The penalty makes it wider than the prior's, unevenly."""
-        return np.where(self.used, self.draws.std(axis=(0, 1)), 1)
-
-    @property
-    def bic(self) -> float:
-        """−2 log L + (non-zero β) · log(genes × cells)."""
-        beta = np.asarray(self.parameters.beta)
-        size = np.log(len(beta) * len(self.draws))
-        return float(-2 * self.log_likelihood + np.count_nonzero(beta) * size)
+    def save(self, name: str, arrays: dict[str, np.ndarray]) -> None:
+        """Replace what is saved under ``name``, all at once."""
 
 
 def fit(
@@ -78,6 +48,7 @@ def fit(
     size_factors: np.ndarray | None = None,
     priority: np.ndarray | None = None,
     width: int | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> Fit:
     """Fit scLM with ``n_latent`` dimensions. The same arguments give the same result.
 
@@ -91,9 +62,11 @@ def fit(
     size_factors
         If given, α is held at their logarithm, plus one constant, instead of being fitted.
     priority
-        A number for each cell. Where a subsample is taken, it is the cells with the lowest.
+        A number for each cell. Where a sample is taken, it is the cells with the lowest.
     width
         Pad z to this many dimensions, so that fits of several sizes share compiled programs.
+    checkpoints
+        Every round is saved here, and a fit that finds one goes on from it.
     """
     counts = counts if isinstance(counts, Counts) else Counts(counts)
     options = options or FitOptions()
@@ -104,62 +77,150 @@ def fit(
         )
     if priority is None:
         priority = np.random.default_rng(options.seed).random(counts.n_cells)
-    model = counts.backend.replicate(Model.of(options))
-    state = _first_state(counts, n_latent, width or n_latent, options, size_factors, priority)
+    model = counts.backend.cast(Model.of(options))
+    whole = _Stage(model, counts, options, size_factors, checkpoints, f"{n_latent}")
 
-    objective: list[float] = []
-    total = SETTLING_ROUNDS + options.max_rounds
-    for number in counts.backend.progress(range(total), total, "Rounds"):
-        state, value = _round(model, counts, state, number, options)
-        objective += [value] * (number >= SETTLING_ROUNDS)
-        if converged := _converged(objective, options.tolerance * counts.n_cells * counts.n_genes):
-            break
+    def start() -> State:
+        chosen = counts.lowest(priority, SAMPLE_SIZE)
+        factors = None if size_factors is None else size_factors[chosen]
+        pilot = _Stage(
+            model, counts.subset(chosen), options, factors, checkpoints, f"{n_latent}-sample"
+        )
+        state = pilot.first_state(n_latent, width or n_latent)
+        if options.warm_start and counts.n_cells >= 4 * SAMPLE_SIZE:
+            return whole.settled(whole.with_cells(pilot.run(lambda: state)))
+        return whole.with_cells(state)
 
-    schedule = _schedule(options.n_draws, 0, options)
-    chains = gene_pass(model, counts, state, (options.seed, total), schedule)
-    draws = chains.z[:, : options.n_draws]
-    _, sums = cell_pass(model, counts, replace(state, z=draws.mean(axis=1)))
-    return Fit(
-        Parameters(state.alpha, state.beta[:, :n_latent], state.dispersion),
-        draws[..., :n_latent],
-        state.strength,
-        np.array(objective),
-        chains.acceptance,
-        chains.divergences,
-        state.free[1 : n_latent + 1],
-        float(sums.log_likelihood.sum()),
-        "converged" if converged else "max_rounds",
-    )
+    return whole.result(whole.run(start), n_latent)
 
 
-def _first_state(
-    counts: Counts,
-    n_latent: int,
-    width: int,
-    options: FitOptions,
-    size_factors: np.ndarray | None,
-    priority: np.ndarray,
-) -> State:
-    n_batches = len(counts.batch_sizes)
-    z, alpha, beta = start(counts, n_latent, priority, options.seed)
-    padding = ((0, 0), (0, width - n_latent))
-    state = State(
-        z=np.pad(z, padding),
-        step_size=np.ones(counts.n_genes),
-        information=np.zeros((counts.n_genes, width, width)),
-        dispersion=np.full((n_batches, counts.n_genes), 2.0),
-        strength=_given_strength(options.penalty_strength, n_batches),
-        penalty_slope=np.zeros(width),
-        alpha=alpha,
-        beta=np.pad(beta, padding),
-        damping=np.zeros(counts.n_cells),
-        free=np.arange(width + 1) <= n_latent,
-    )
-    if size_factors is None:
+@dataclass(frozen=True)
+class _Stage:
+    """The rounds on one set of cells: all of them, or a sample."""
+
+    model: Model
+    counts: Counts
+    options: FitOptions
+    size_factors: np.ndarray | None
+    checkpoints: Checkpoints | None
+    name: str
+
+    def first_state(self, n_latent: int, width: int) -> State:
+        """The state before any round."""
+        n_genes, n_batches = self.counts.n_genes, len(self.counts.batch_sizes)
+        z, beta = first_z(self.counts, n_latent, self.options.seed)
+        padding = ((0, 0), (0, width - n_latent))
+        state = State(
+            z=np.pad(z, padding),
+            step_size=np.ones(n_genes),
+            information=np.zeros((n_genes, width, width)),
+            dispersion=np.full((n_batches, n_genes), 2.0),
+            strength=_given_strength(self.options.penalty_strength, n_batches),
+            penalty_slope=np.zeros(width),
+            alpha=np.zeros(1),
+            beta=np.pad(beta[None], padding),
+            damping=np.zeros(1),
+            free=np.append(self.size_factors is None, np.arange(width) < n_latent),
+        )
+        return self.with_cells(state)
+
+    def with_cells(self, state: State) -> State:
+        """Give each of this stage's cells the mean β of ``state``, and the α that fits its depth."""
+        counts, beta = self.counts, state.beta.mean(axis=0)
+        depth = counts.gathered(counts.matrix @ np.ones(counts.n_genes, np.float32)) + 0.5
+        alpha = np.log(depth / np.exp(state.z @ beta).sum())
+        if self.size_factors is not None:
+            alpha = np.log(self.size_factors) + np.mean(alpha - np.log(self.size_factors))
+        alpha = alpha[counts.rows]
+        return replace(state, alpha=alpha, beta=np.tile(beta, (len(alpha), 1)), damping=0 * alpha)
+
+    def settled(self, state: State) -> State:
+        """Fit the cells to a z and θ that a sample has converged on, and start the trace."""
+        dispersion = state.dispersion
+        for _ in range(PARAMETER_ROUNDS):
+            state = replace(cell_pass(self.model, self.counts, state)[0], dispersion=dispersion)
+        return replace(state, number=max(state.number, SETTLING_ROUNDS), objective=np.zeros(0))
+
+    def run(self, start: Callable[[], State]) -> State:
+        """Rounds until convergence, from the checkpoint if there is one, else from ``start()``."""
+        saved = self.checkpoints and self.checkpoints.load(self.name)
+        state = State.from_arrays(saved, self.counts) if saved else start()
+        most = (
+            self.options.max_rounds + max(SETTLING_ROUNDS - state.number, 0) - len(state.objective)
+        )
+        for _ in self.counts.backend.progress(range(most), most, "Rounds"):
+            if self.converged(state):
+                break
+            state = self.round(state)
+            if self.checkpoints:
+                self.checkpoints.save(self.name, state.to_arrays(self.counts))
         return state
-    offset = np.log(size_factors)
-    alpha = offset + (state.alpha - offset).mean()
-    return replace(state, alpha=alpha, free=state.free & (np.arange(width + 1) > 0))
+
+    def round(self, state: State) -> State:
+        """A draw of z, then a step of the parameters."""
+        model, counts, options, number = self.model, self.counts, self.options, state.number
+        prior = 0.0
+        if number == PRUNING_ROUND:
+            state = without_noise(counts, state)
+        if number >= PARAMETER_ROUNDS:
+            chains = self.chains(state, options.n_transitions, ADAPTATION_RATE)
+            state = replace(
+                state, z=chains.z[:, options.n_transitions - 1], step_size=chains.step_size
+            )
+            state, prior = rebalanced(model, counts, state)
+        state, sums = cell_pass(model, counts, state)
+        if number < PRUNING_ROUND and options.penalty_strength is None:
+            # For a dimension that explains nothing, a cell's slope in β has this variance.
+            noise = sums.curvature.sum(axis=1) / np.maximum(counts.batch_sizes, 1)
+            state = replace(state, strength=NOISE_MULTIPLE * np.sqrt(noise))
+
+        value = sums.log_likelihood.sum() + prior - sums.penalty
+        if not np.isfinite(value):
+            raise InputError(
+                f"The objective is not finite in round {number}. Either a replaced part returned "
+                "NaN, or the counts are too large for float32: pass precision='float64'."
+            )
+        trace = np.append(state.objective, value) if number >= SETTLING_ROUNDS else state.objective
+        return replace(state, number=number + 1, objective=trace)
+
+    def chains(self, state: State, length: int, rate: float) -> Any:
+        """That many transitions of every gene's chain."""
+        slots = np.arange(max(self.options.n_draws, self.options.n_transitions))
+        schedule = np.where(slots < length, rate, -1.0)
+        return gene_pass(
+            self.model, self.counts, state, (self.options.seed, state.number), schedule
+        )
+
+    def converged(self, state: State) -> bool:
+        """Whether the last rounds gained less than the tolerance over the same number before."""
+        least = self.options.tolerance * self.counts.n_cells * self.counts.n_genes
+        # A draw moves the objective by about √(its size), and a slope over w rounds by w^−1.5 of that.
+        window = int(
+            np.clip(np.ceil((3 * np.sqrt(state.z.size) / least) ** (2 / 3)), 2, LONGEST_WINDOW)
+        )
+        if len(state.objective) < 2 * window:
+            return False
+        before, after = state.objective[-2 * window :].reshape(2, window).mean(axis=1)
+        return bool(after - before < window * least)
+
+    def result(self, state: State, n_latent: int) -> Fit:
+        """Draw z at the fitted parameters."""
+        counts, n_draws = self.counts, self.options.n_draws
+        chains = self.chains(state, n_draws, 0.0)
+        draws = chains.z[:, :n_draws]
+        _, sums = cell_pass(self.model, counts, replace(state, z=draws.mean(axis=1)))
+        alpha, beta = counts.gathered(state.alpha), counts.gathered(state.beta[:, :n_latent])
+        return Fit(
+            Parameters(alpha, beta, state.dispersion),
+            draws[..., :n_latent],
+            state.strength,
+            state.objective,
+            chains.acceptance,
+            chains.divergences,
+            state.free[1 : n_latent + 1],
+            float(sums.log_likelihood.sum()),
+            "converged" if self.converged(state) else "max_rounds",
+        )
 
 
 def _given_strength(strength: Any, n_batches: int) -> np.ndarray:
@@ -169,44 +230,3 @@ def _given_strength(strength: Any, n_batches: int) -> np.ndarray:
             f"{n_batches} datasets."
         )
     return np.full(n_batches, 0 if strength is None else strength, np.float64)
-
-
-def _round(
-    model: Model, counts: Counts, state: State, number: int, options: FitOptions
-) -> tuple[State, float]:
-    """The next state, and the objective at this round's z."""
-    prior = 0.0
-    if number == PRUNING_ROUND:
-        state = without_noise(counts, state)
-    if number >= PARAMETER_ROUNDS:
-        schedule = _schedule(options.n_transitions, ADAPTATION_RATE, options)
-        chains = gene_pass(model, counts, state, (options.seed, number), schedule)
-        z = chains.z[:, options.n_transitions - 1]
-        state, prior = rebalanced(model, counts, replace(state, z=z, step_size=chains.step_size))
-    state, sums = cell_pass(model, counts, state)
-    if number < PRUNING_ROUND and options.penalty_strength is None:
-        state = replace(state, strength=_default_strength(sums, counts))
-
-    objective = float(sums.log_likelihood.sum() + prior - sums.penalty)
-    if not np.isfinite(objective):
-        raise InputError(
-            f"The objective is not finite in round {number}. Either a replaced part returned NaN, "
-            "or the counts are too large for float32: pass precision='float64'."
-        )
-    return state, objective
-
-
-def _default_strength(sums: Sums, counts: Counts) -> np.ndarray:
-    """For a dimension that explains nothing, a cell's slope in β has variance Σᵢ curvatureᵢ."""
-    return NOISE_MULTIPLE * np.sqrt(sums.curvature.sum(axis=1) / np.maximum(counts.batch_sizes, 1))
-
-
-def _schedule(length: int, rate: float, options: FitOptions) -> np.ndarray:
-    return np.where(np.arange(max(options.n_draws, options.n_transitions)) < length, rate, -1.0)
-
-
-def _converged(objective: list[float], least_gain: float) -> bool:
-    if len(objective) < 2 * WINDOW:
-        return False
-    before, after = np.reshape(objective[-2 * WINDOW :], (2, WINDOW)).mean(axis=1)
-    return bool(after - before < WINDOW * least_gain)

@@ -1,5 +1,6 @@
 """The z step. Given the cells' parameters, genes are independent, so a block is one vmap."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -7,8 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jcoexp.devices import compiled
-from jcoexp.sclm.model import Model, log_mean
-from jcoexp.sclm.samplers import TARGET_ACCEPTANCE
+from jcoexp.sclm.model import Model
+from jcoexp.sclm.samplers import TARGET_ACCEPTANCE, LogDensity
+
+IN_BOUNDS: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 class Genes(NamedTuple):
@@ -34,7 +37,7 @@ class Draws(NamedTuple):
 
 
 class Loadings(NamedTuple):
-    """What the z step needs of every cell. A cell of weight zero is padding."""
+    """What the z step needs of every cell: chunks first, cells last. Those of weight zero are padding."""
 
     alpha: Any
     beta: Any
@@ -45,7 +48,7 @@ class Loadings(NamedTuple):
 @compiled
 def sample_genes(
     model: Model,
-    counts: Float[Array, "cells genes"],
+    counts: Float[Array, "chunks genes cells"],
     cells: Loadings,
     genes: Genes,
     stream: Int[Array, " 2"],
@@ -62,33 +65,53 @@ def sample_genes(
         first negative entry, so chains of all lengths share one compiled program.
     """
     key = jax.random.fold_in(jax.random.key(stream[0]), stream[1])
-    chains = jax.vmap(_chain, in_axes=(None, 1, None, 0, None, None))
-    return chains(model, counts, cells, genes, key, schedule)
+    n_genes, n_batches = genes.dispersion.shape
+
+    def chain(counts: Array, gene: Genes, row: Array) -> Draws:
+        def chunk_sum(z: Array, counts: Array, cells: Loadings) -> Array:
+            # Indexed flat: picking a gene's row first makes XLA transpose every term.
+            dispersion = genes.dispersion.ravel().at[row * n_batches + cells.batch].get(**IN_BOUNDS)
+            terms = model.terms(counts, cells.alpha + z @ cells.beta, dispersion)[0]
+            return (cells.weight * terms).sum()
+
+        log_likelihood = _summed_over(chunk_sum, (counts, cells), gene.z)
+        return _chain(model, log_likelihood, gene, jax.random.fold_in(key, gene.number), schedule)
+
+    return jax.vmap(chain, in_axes=(1, 0, 0))(counts, genes, jnp.arange(n_genes))
+
+
+def _summed_over(term: Callable[..., Array], chunks: tuple, start: Array) -> LogDensity:
+    """z ↦ Σ over chunks of term(z, chunk) − term(start, chunk).
+
+    The value and gradient of a chunk are taken together, while it is in the cache. The plain sum
+    over 10⁵ cells is so large that float32 would lose the difference that decides an acceptance.
+    """
+    at_start = jax.lax.map(lambda chunk: term(start, *chunk), chunks)
+
+    @jax.custom_jvp
+    def total(z: Array) -> Array:
+        return (jax.lax.map(lambda chunk: term(z, *chunk), chunks) - at_start).sum()
+
+    @total.defjvp
+    def _(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+        values, slopes = jax.lax.map(lambda each: jax.value_and_grad(term)(*primals, *each), chunks)
+        return (values - at_start).sum(), slopes.sum(axis=0) @ tangents[0]
+
+    return total
 
 
 def _chain(
     model: Model,
-    counts: Float[Array, " cells"],
-    cells: Loadings,
+    log_likelihood: LogDensity,
     gene: Genes,
     key: Array,
     schedule: Float[Array, " most_draws"],
 ) -> Draws:
-    dispersion = gene.dispersion[cells.batch]
-
-    def terms(z: Array) -> Array:
-        return model.terms(counts, log_mean(cells.alpha, cells.beta, z[None])[:, 0], dispersion)[0]
-
-    # Each cell's term is measured from its value at the start. The plain sum over 10⁵ cells is
-    # so large that float32 would lose the difference that decides an acceptance.
-    at_start = terms(gene.z)
-
     def log_density(u: Array) -> Array:
         z = gene.z + gene.scale @ u
-        return cells.weight @ (terms(z) - at_start) + model.prior(z)
+        return log_likelihood(z) + model.prior(z)
 
     target = model.sampler.traced.get("target_acceptance", TARGET_ACCEPTANCE)
-    key = jax.random.fold_in(key, gene.number)
 
     def transition(t: Array, carry: tuple[Any, Draws]) -> tuple[Any, Draws]:
         state, draws = carry

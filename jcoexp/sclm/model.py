@@ -29,6 +29,11 @@ BUILT_IN: dict[str, Any] = {
 }
 
 
+def parts(options: FitOptions, path: str = "") -> dict[str, Part]:
+    """The parts that ``options`` name, validated. ``path`` is put before each key in an error."""
+    return {k: Part.resolve(getattr(options, k), table, path + k) for k, table in BUILT_IN.items()}
+
+
 class TracedPart(eqx.Module):
     """A part inside compiled code. Its float options are arrays, so a sweep compiles once."""
 
@@ -58,9 +63,8 @@ class Model(eqx.Module):
     @classmethod
     def of(cls, options: FitOptions | None = None) -> "Model":
         """The parts that ``options`` name; by default the published ones."""
-        options = options or FitOptions()
-        parts = {k: Part.resolve(getattr(options, k), table, k) for k, table in BUILT_IN.items()}
-        return cls(**{name: TracedPart.of(part) for name, part in parts.items()})
+        found = parts(options or FitOptions())
+        return cls(**{name: TracedPart.of(part) for name, part in found.items()})
 
     def terms(self, counts: Array, log_mean: Array, dispersion: Array) -> tuple[Array, Array]:
         """A count's log-probability: the term that depends on the mean, and the rest."""

@@ -4,13 +4,14 @@ The state lives on the host in float64. Each pass sends blocks through a compile
 """
 
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
 import numpy as np
 
-from jcoexp.devices import compiled, pad_rows
+from jcoexp.devices import compiled
+from jcoexp.pairs import from_triangle
 from jcoexp.sclm.cell_step import Cells, Shared, Sums, update_cells
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.gene_step import Draws, Genes, Loadings, sample_genes
@@ -18,6 +19,7 @@ from jcoexp.sclm.model import Model
 
 DISPERSION_RANGE = (1e-3, 1e4)
 """From a gene that a dataset all but lacks, to one that is as good as Poisson."""
+OF_CELLS = ("alpha", "beta", "damping")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,21 @@ class State:
     damping: np.ndarray
     free: np.ndarray
     """For α and each dimension of β, whether it is fitted."""
+    number: int = 0
+    """Of the next round."""
+    objective: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+    def to_arrays(self, counts: Counts) -> dict[str, np.ndarray]:
+        """The state of all cells, which any number of processes or devices can go on from."""
+        return {
+            k: counts.gathered(v) if k in OF_CELLS else np.asarray(v) for k, v in vars(self).items()
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray], counts: Counts) -> "State":
+        """The inverse of `to_arrays`."""
+        fields: Any = {k: v[counts.rows] if k in OF_CELLS else v for k, v in arrays.items()}
+        return cls(**fields | {"number": int(arrays["number"])})
 
 
 def gene_pass(
@@ -42,8 +59,8 @@ def gene_pass(
 ) -> Draws:
     """Run every gene's chain. ``stream`` and ``schedule`` are those of `sample_genes`."""
     backend = counts.backend
-    cells = Loadings(state.alpha, state.beta, counts.batch, np.ones(counts.n_cells))
-    cells = backend.shard(cells, counts.padded_cells, keep=True)
+    cells = Loadings(state.alpha, state.beta.T, counts.batch, np.ones(len(counts.batch)))
+    cells = counts.in_chunks(cells)
     fixed = backend.cast((np.array(stream), schedule))
     scale = _preconditioner(state.information)
     genes = Genes(np.arange(counts.n_genes), state.z, state.step_size, scale, state.dispersion.T)
@@ -53,7 +70,8 @@ def gene_pass(
         block = jax.tree.map(operator.itemgetter(counts.padded_genes(span)), genes)
         return jax.device_get(sample_genes(model, counts.gene_block(span), cells, block, *fixed))
 
-    return _joined(list(backend.map(work, counts.gene_spans)), counts.n_genes)
+    blocks = backend.map(work, counts.gene_spans, in_step=counts.spread)
+    return _joined(list(blocks), counts.n_genes)
 
 
 def cell_pass(model: Model, counts: Counts, state: State) -> tuple[State, Sums]:
@@ -61,18 +79,19 @@ def cell_pass(model: Model, counts: Counts, state: State) -> tuple[State, Sums]:
     backend = counts.backend
     shared = Shared(state.z, state.dispersion, state.strength, state.free.astype(float))
     shared = backend.replicate(shared)
-    cells = Cells(state.alpha, state.beta, state.damping, counts.batch, np.ones(counts.n_cells))
+    cells = Cells(state.alpha, state.beta, state.damping, counts.batch, np.ones(len(counts.batch)))
     cells = backend.cast(cells)
 
     def work(span: slice) -> tuple[Cells, Sums]:
-        block = jax.tree.map(lambda leaf: pad_rows(leaf[span], counts.cells_a_block), cells)
+        block = backend.shard(jax.tree.map(operator.itemgetter(span), cells), counts.cells_a_block)
         return jax.device_get(update_cells(model, counts.cell_block(span), block, shared))
 
     blocks, totals = [], [np.float64(0)] * len(Sums._fields)
     for block, part in backend.map(work, counts.cell_spans):
         blocks.append(block)
-        totals = [total + term for total, term in zip(totals, part, strict=True)]
-    updated, sums = _joined(blocks, counts.n_cells), Sums(*totals)
+        for k, term in enumerate(part):
+            totals[k] += term  # in place after the first block
+    updated, sums = _joined(blocks, len(counts.batch)), counts.summed(Sums(*totals))
 
     # Scoring in log θ, with the squared scores as the information. A step is at most 1.
     score = sums.dispersion_score
@@ -82,7 +101,7 @@ def cell_pass(model: Model, counts: Counts, state: State) -> tuple[State, Sums]:
         alpha=updated.alpha,
         beta=updated.beta,
         damping=updated.damping,
-        information=sums.information,
+        information=from_triangle(sums.information.T),
         penalty_slope=sums.penalty_slope,
         dispersion=np.clip(state.dispersion * np.exp(step), *DISPERSION_RANGE),
     ), sums

@@ -1,47 +1,30 @@
 """Where the fit starts: abundance as the first dimension of z, then the residuals' main axes."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from jcoexp.devices import dense
 from jcoexp.sclm.counts import Counts
 
-MOST_CELLS = 4096
 POWER_ITERATIONS = 6
 
 
-class Start(NamedTuple):
-    """First values of z, α and β."""
+def first_z(sample: Counts, n_latent: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """A z of orthogonal dimensions with variance 1, and the β that makes it the genes' abundance.
 
-    z: np.ndarray
-    alpha: np.ndarray
-    beta: np.ndarray
-
-
-def start(counts: Counts, n_latent: int, priority: np.ndarray, seed: int) -> Start:
-    """Fit log μ = cell + gene, and take the other dimensions from an SVD of what is left.
-
-    The SVD uses the cells of lowest ``priority``.
+    log μ = cell + gene is fitted first, and the other dimensions are an SVD of what is left.
     """
-    depth = counts.matrix @ np.ones(counts.n_genes, np.float32) + 0.5
-    sample = dense(counts.matrix[np.argsort(priority)[:MOST_CELLS]], np.float32)
-    share = (sample + 0.5 / len(sample)) / (sample.sum(axis=1, keepdims=True) + 0.5)
-    abundance = np.log(share.mean(axis=0, dtype=np.float64))
-
-    expected = np.outer(sample.sum(axis=1), np.exp(abundance).astype(np.float32))
-    residuals = np.log1p(sample) - np.log1p(expected)
+    counts = np.asarray(sample.matrix, np.float32)
+    depth = counts.sum(axis=1, keepdims=True)
+    share = ((counts + 0.5 / len(counts)) / (depth + 0.5)).mean(axis=0)
+    residuals = np.log1p(counts) - np.log1p(depth * share)
     residuals -= residuals.mean(axis=0)
     generator = np.random.default_rng(seed)
     axes = main_axes(residuals, n_latent - 1, generator)
 
-    z = np.column_stack([abundance - abundance.mean(), axes - axes.mean(axis=0)])
+    z = np.column_stack([np.log(share, dtype=np.float64), axes])
     z += 1e-6 * generator.standard_normal(z.shape)  # so that no dimension is degenerate
-    basis, triangle = np.linalg.qr(z)
-    beta = np.zeros((counts.n_cells, n_latent))
-    beta[:, 0] = np.abs(triangle[0, 0]) / np.sqrt(len(z))
-    z = basis * np.sign(np.diagonal(triangle)) * np.sqrt(len(z))
-    return Start(z, np.log(depth) + abundance.mean(), beta)
+    basis, triangle = np.linalg.qr(z - z.mean(axis=0))
+    root = np.sqrt(len(z))
+    return basis * np.sign(np.diagonal(triangle)) * root, np.abs(triangle[:, 0]) / root
 
 
 def main_axes(values: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:

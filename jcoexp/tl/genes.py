@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jcoexp.devices import dense, read_rows, spans
+from jcoexp.devices import dense, processes, read_rows, spans
 from jcoexp.errors import InputError, listing
 from jcoexp.io.columns import positions, require_key
 from jcoexp.options import DataOptions
@@ -71,12 +71,13 @@ def _variability(
     values: Values, cells: np.ndarray, genes: np.ndarray, groups: np.ndarray
 ) -> np.ndarray:
     """The variance within groups: of Pearson residuals for counts, else of the values."""
-    sample = read_rows(values.matrix, cells, genes)
+    own = processes.own_rows(len(values.totals))
+    sample = read_rows(values.matrix, cells[(cells >= own.start) & (cells < own.stop)], genes)
     sample = sample.tocsc() if sparse.issparse(sample) else sample
-    common = np.flatnonzero((sample != 0).sum(axis=0) >= RAREST * len(cells))
+    common = np.flatnonzero(processes.summed((sample != 0).sum(axis=0)) >= RAREST * len(cells))
     score = np.full(len(genes), -1.0)
     for span in spans(len(common), 256):
-        block, total = dense(sample[:, common[span]], np.float32), 0.0
+        block, total = processes.gathered(dense(sample[:, common[span]], np.float32)), 0.0
         for group in np.unique(groups):
             part, depth = block[groups == group], values.totals[cells][groups == group]
             total += len(part) * (_residuals(part, depth) if values.raw_counts else part).var(

@@ -6,13 +6,17 @@ from typing import Any
 import anndata as ad
 import numpy as np
 
+from jcoexp.devices import processes
 from jcoexp.errors import InputError, listing
+from jcoexp.io.checkpoints import CheckpointFolder
 from jcoexp.io.columns import Labels, labels
+from jcoexp.io.matrices import row_checksums
 from jcoexp.io.progress import backend_for
-from jcoexp.io.record import new_record, require_free, store
+from jcoexp.io.record import new_record, require_free, store, versions
 from jcoexp.io.stored_modules import module_slots, require_free_column
-from jcoexp.options import SclmOptions, takes
+from jcoexp.options import FitOptions, SclmOptions, takes
 from jcoexp.sclm import Counts, choose_modules
+from jcoexp.sclm.model import parts
 from jcoexp.tl.genes import choose_genes, priority
 from jcoexp.tl.values import read_values, require_counts, size_factors
 
@@ -68,13 +72,15 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
         adata, values, settings, batches.codes, limit=GENE_LIMIT, fallback=GENE_FALLBACK
     )
 
-    choice = choose_modules(
-        Counts(values.load(genes, backend.dtype, copy=False), batches.codes, backend),
-        _candidates(settings, len(genes)),
-        settings.replace(penalty_strength=_strengths(settings.penalty_strength, batches.names)),
-        size_factors=factors,
-        priority=priority(adata.obs_names, settings.seed),
+    own = processes.own_rows(adata.n_obs)
+    counts = Counts(values.load(genes, backend.dtype, own, copy=False), batches.codes, backend)
+    fitting = settings.replace(
+        penalty_strength=_strengths(settings.penalty_strength, batches.names)
     )
+    candidates = _candidates(settings, len(genes))
+    given = {"size_factors": factors, "priority": priority(adata.obs_names, settings.seed)}
+    checkpoints = _checkpoints(counts, fitting, candidates, *given.values())
+    choice = choose_modules(counts, candidates, fitting, checkpoints=checkpoints, **given)
     if choice.fit.status != "converged":
         log.warning(
             f"scLM was still improving after {settings.max_rounds} rounds. Raise max_rounds."
@@ -109,3 +115,14 @@ def _strengths(strength: Any, batches: list[str]) -> Any:
             f"penalty_strength names {listing(strength)}, but the datasets are {listing(batches, 20)}."
         )
     return [strength[name] for name in batches]
+
+
+def _checkpoints(counts: Counts, settings: SclmOptions, *rest: Any) -> CheckpointFolder | None:
+    """The folder's files are named by all that changes the result, which the device does not."""
+    if settings.checkpoint is None:
+        return None
+    fitting = {name: getattr(settings, name) for name in FitOptions.model_fields}
+    fitting |= {k: (part.name, part.options, part.source()) for k, part in parts(settings).items()}
+    data = counts.gathered(row_checksums(counts.matrix)), counts.all_batches
+    identity = versions()["jcoexp"], settings.method, settings.precision, fitting, *data, *rest
+    return CheckpointFolder(settings.checkpoint, *identity)

@@ -7,9 +7,10 @@ import anndata as ad
 import numpy as np
 
 from jcoexp.cssn import PRIORS, Expression, Neighbourhoods, fit
-from jcoexp.devices import require_memory
+from jcoexp.devices import Matrix, in_memory, require_memory
 from jcoexp.errors import InputError
 from jcoexp.io.columns import labels, numbers
+from jcoexp.io.matrices import Linked
 from jcoexp.io.progress import backend_for
 from jcoexp.io.record import new_record, require_free, store
 from jcoexp.io.stored_networks import network_slots
@@ -47,7 +48,8 @@ def cssn(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     -------
     The result stays factored; query it with ``jx.get.networks(adata)``. It is stored in
     ``uns["cssn"]``, ``var["cssn_gene"]``, ``obsm["cssn_cells"]``, ``obsm["cssn_weights"]`` and
-    ``obsm["cssn_values"]``.
+    ``obsm["cssn_values"]``. The last is a copy of the analysed values; those of a backed file
+    are not copied, but checked whenever they are read.
 
     Examples
     --------
@@ -71,7 +73,10 @@ def cssn(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     )
     _require_room(adata.n_obs, len(genes), len(types.names), backend.dtype)
 
-    expression = Expression(values.load(genes, backend.dtype, copy=True), types.codes, depth)
+    source: Matrix = Linked(values.matrix, genes)
+    if in_memory(values.matrix):
+        source = values.load(genes, backend.dtype, slice(None), copy=True)
+    expression = Expression(source, types.codes, depth)
     neighbourhoods = Neighbourhoods.of(coordinates, settings.m_info, slices.codes)
     networks = fit(expression, neighbourhoods, nu=nu, prior=prior, backend=backend)
 

@@ -7,9 +7,10 @@ import anndata as ad
 import numpy as np
 from scipy import sparse
 
-from jcoexp.devices import Backend, Matrix, dense, in_memory, read_rows, row_spans
+from jcoexp.devices import Backend, Matrix, dense, in_memory, processes, read_rows, row_spans
 from jcoexp.errors import InputError, listing
-from jcoexp.io.columns import numbers, require_key, require_none, require_unique_genes
+from jcoexp.io.columns import numbers, require_none, require_unique_genes
+from jcoexp.io.matrices import find_matrix
 
 LARGEST_LOG = 32
 """No logarithm of an expression value is larger: 2³² is 4 × 10⁹."""
@@ -32,13 +33,15 @@ class Values:
     def raw_counts(self) -> bool:
         return self.whole and self.lowest >= 0
 
-    def load(self, genes: np.ndarray, dtype: np.dtype, *, copy: bool) -> Matrix:
-        """Some genes in memory, sparse if they are."""
+    def load(self, genes: np.ndarray, dtype: np.dtype, cells: slice, *, copy: bool) -> Matrix:
+        """Some cells and genes in memory, sparse if they are."""
         if in_memory(self.matrix):
-            chosen = read_rows(self.matrix, slice(None), genes)
-            return chosen.astype(dtype, copy=copy and chosen is self.matrix)
+            chosen = read_rows(self.matrix, cells, genes)
+            converted = chosen.astype(dtype, copy=False)
+            return converted.copy() if copy and converted is chosen else converted
         parts = [
-            read_rows(self.matrix, rows, genes).astype(dtype) for rows in row_spans(self.matrix)
+            read_rows(self.matrix, rows, genes).astype(dtype)
+            for rows in row_spans(self.matrix, cells)
         ]
         return (
             sparse.csr_array(sparse.vstack(parts))
@@ -57,34 +60,18 @@ def read_values(adata: ad.AnnData, layer: str | None, backend: Backend) -> Value
     matrix, name = find_matrix(adata, layer), "adata.X" if layer is None else f"layer {layer!r}"
     if matrix.dtype.kind not in "buif":
         raise InputError(f"{name} holds {matrix.dtype}, not real numbers. Convert it with astype.")
-    parts = backend.map(
-        lambda rows: _survey(read_rows(matrix, rows)), row_spans(matrix), "Checking"
-    )
-    lowest, highest, whole, totals = zip(*parts, strict=True)
-    values = Values(matrix, name, min(lowest), max(highest), all(whole), np.concatenate(totals))
+    own = row_spans(matrix, processes.own_rows(adata.n_obs))
+    parts = backend.map(lambda rows: _survey(read_rows(matrix, rows)), own, "Checking")
+    *summaries, totals = zip(*parts, strict=True)
+    lowest, highest, whole = processes.gathered(np.transpose(summaries)).T
+    totals = processes.gathered(np.concatenate(totals))
+    values = Values(matrix, name, lowest.min(), highest.max(), whole.all(), totals)
     if (bad := ~np.isfinite(values.totals)).any():
         rows = dense(read_rows(matrix, np.flatnonzero(bad)[:100]), np.float64)
         genes = listing(adata.var_names[~np.isfinite(rows).all(axis=0)])
         remedy = f"The genes include {genes}. Replace those values, or remove the cells or genes."
         require_none(bad, adata.obs_names, f"{name} has NaN or infinity", remedy)
     return values
-
-
-def find_matrix(adata: ad.AnnData, layer: str | None) -> Matrix:
-    """``adata.X`` or a layer, in a form whose rows are quick to take."""
-    if layer is not None:
-        remedy = "Pass layer=None if the values are in adata.X."
-        require_key(adata.layers, layer, "layer", "adata.layers", remedy)
-    matrix = adata.X if layer is None else adata.layers[layer]
-    if matrix is None:
-        raise InputError(
-            f"adata.X is empty. Pass layer= one of {listing(filter(None, adata.layers))}."
-        )
-    if isinstance(matrix, ad.abc.CSCDataset):  # each of its rows would cost a pass over the file
-        matrix = matrix.to_memory()
-    if sparse.issparse(matrix):
-        return sparse.csr_array(matrix)
-    return np.asarray(matrix) if isinstance(matrix, np.ndarray) else matrix
 
 
 def _survey(block: Any) -> tuple[float, float, bool, np.ndarray]:

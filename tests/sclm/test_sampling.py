@@ -22,8 +22,8 @@ def test_draws_match_quadrature_in_one_dimension(sampler):
     ones = np.ones((n_chains, 1))
     draws = jx.sclm.sample_genes(
         jx.sclm.Model.of(FitOptions(sampler=sampler)),
-        np.tile(counts[:, None], n_chains),
-        Loadings(alpha, beta[:, None], np.zeros(4, int), np.ones(4)),
+        np.tile(counts.reshape(2, 1, 2), (1, n_chains, 1)),
+        Loadings(alpha.reshape(2, 2), beta.reshape(2, 1, 2), np.zeros((2, 2), int), np.ones((2, 2))),
         Genes(np.arange(n_chains), 0 * ones, 0.8 * ones[:, 0], 0.7 * ones[..., None], theta * ones),
         np.array([0, 0]),
         np.zeros(100),
@@ -38,8 +38,8 @@ def test_the_step_size_adapts_to_the_target_acceptance():
     ones = np.ones((50, 1))
     draws = jx.sclm.sample_genes(
         jx.sclm.Model.of(),
-        np.ones((3, 50)),
-        Loadings(np.zeros(3), np.zeros((3, 1)), np.zeros(3, int), np.ones(3)),
+        np.ones((1, 50, 3)),
+        Loadings(np.zeros((1, 3)), np.zeros((1, 1, 3)), np.zeros((1, 3), int), np.ones((1, 3))),
         Genes(np.arange(50), 0 * ones, ones[:, 0], 8 * ones[..., None], ones),
         np.array([0, 0]),
         np.full(400, 0.3),
