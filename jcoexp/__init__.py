@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jcoexp.errors import InputError
 
 if TYPE_CHECKING:
-    from jcoexp import cssn, devices, get, io, options, pairs, pl, sclm, simulate, tl
+    from jcoexp import cssn, devices, get, io, options, pairs, pl, pp, sclm, simulate, tl
     from jcoexp.io import read, write
 
 __version__ = "0.1.0"
@@ -19,6 +19,7 @@ __all__ = [
     "options",
     "pairs",
     "pl",
+    "pp",
     "read",
     "sclm",
     "simulate",

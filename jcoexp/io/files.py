@@ -9,23 +9,27 @@ from typing import TypeAlias
 
 import anndata as ad
 
+from jcoexp.devices import processes
 from jcoexp.errors import InputError
 from jcoexp.io.atomic import replacing
+from jcoexp.io.backed import on_disk, read_backed, write_streamed
 from jcoexp.io.combine import combine
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def read(path: PathLike | Sequence[PathLike], *, batch_key: str = "batch") -> ad.AnnData:
+def read(
+    path: PathLike | Sequence[PathLike], *, batch_key: str = "batch", backed: bool = False
+) -> ad.AnnData:
     """Read an h5ad file or a zarr store.
 
     Several paths are several datasets. They are joined by `combine`, and told apart by their
-    file names in ``obs[batch_key]``.
+    file names in ``obs[batch_key]``. With ``backed``, X and the layers of one file stay on disk.
     """
     if not isinstance(path, str | os.PathLike):
         paths = [Path(each) for each in path]
         if len(paths) == 1:
-            return read(paths[0])
+            return read(paths[0], backed=backed)
         datasets = zip(_dataset_names(paths), map(read, paths), strict=True)
         return combine(dict(datasets), batch_key=batch_key)
 
@@ -36,6 +40,8 @@ def read(path: PathLike | Sequence[PathLike], *, batch_key: str = "batch") -> ad
         raise InputError(f"{source} is neither an .h5ad file nor a zarr store.")
     try:
         with _quiet():
+            if backed:
+                return read_backed(source)
             return ad.read_zarr(source) if source.is_dir() else ad.read_h5ad(source)
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{source} cannot be read as AnnData: {error}") from error
@@ -57,11 +63,15 @@ def check_output(path: PathLike) -> Path:
 def write(adata: ad.AnnData, path: PathLike) -> None:
     """Write h5ad or zarr, as the suffix says. On failure an existing file is left as it was."""
     target = check_output(path)
+    if not processes.is_writer():
+        return
     with (
         replacing(target) as draft,
         _quiet(),
         ad.settings.override(allow_write_nullable_strings=True),
     ):
+        if on_disk(adata):
+            return write_streamed(adata, draft)
         writer = adata.write_zarr if target.suffix == ".zarr" else adata.write_h5ad
         writer(draft, convert_strings_to_categoricals=False)
 

@@ -57,7 +57,7 @@ def test_the_seed_fixes_the_result(truth, fitted):
 def test_block_size_changes_no_answer(truth):
     """In float64, where rounding does not flip an acceptance."""
     fits = []
-    for memory_gb in (1, 1e-3):
+    for memory_gb in (1, 4e-4):
         backend = Backend.of(DeviceOptions(precision="float64", memory_gb=memory_gb))
         counts = jx.sclm.Counts(truth[0][:, :59], truth[1], backend)
         fits.append(jx.sclm.fit(counts, 2, FitOptions(max_rounds=3)))

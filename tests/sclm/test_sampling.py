@@ -23,7 +23,9 @@ def test_draws_match_quadrature_in_one_dimension(sampler):
     draws = jx.sclm.sample_genes(
         jx.sclm.Model.of(FitOptions(sampler=sampler)),
         np.tile(counts.reshape(2, 1, 2), (1, n_chains, 1)),
-        Loadings(alpha.reshape(2, 2), beta.reshape(2, 1, 2), np.zeros((2, 2), int), np.ones((2, 2))),
+        Loadings(
+            alpha.reshape(2, 2), beta.reshape(2, 1, 2), np.zeros((2, 2), int), np.ones((2, 2))
+        ),
         Genes(np.arange(n_chains), 0 * ones, 0.8 * ones[:, 0], 0.7 * ones[..., None], theta * ones),
         np.array([0, 0]),
         np.zeros(100),

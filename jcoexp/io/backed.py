@@ -1,0 +1,85 @@
+"""AnnData whose matrices stay on disk, in h5ad or zarr.
+
+anndata's own ``backed="r"`` is for h5ad alone, and loads layers whole.
+"""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+import h5py
+import zarr
+from anndata.experimental import read_dispatched
+from scipy import sparse
+
+from jcoexp.devices import in_memory, row_spans
+
+SLOTS = ("obs", "var", "obsm", "varm", "obsp", "varp", "uns")
+
+
+def read_backed(path: Path) -> ad.AnnData:
+    """Read the annotations, and leave X, the layers and raw.X in the file, which stays open."""
+
+    def element(read: Callable[..., Any], name: str, stored: Any, iospec: Any) -> Any:
+        inside = name.strip("/").split("/")
+        if inside in (["X"], ["raw", "X"]) or (inside[0] == "layers" and len(inside) == 2):
+            return stored if hasattr(stored, "dtype") else ad.io.sparse_dataset(stored)
+        return read(stored)
+
+    return read_dispatched(
+        zarr.open_group(path, mode="r") if path.is_dir() else h5py.File(path), element
+    )
+
+
+def on_disk(adata: ad.AnnData) -> bool:
+    """Whether any matrix of ``adata`` is in a file."""
+    return any(matrix is not None and not in_memory(matrix) for matrix in _matrices(adata).values())
+
+
+def write_streamed(adata: ad.AnnData, path: Path) -> None:
+    """Write the annotations, then copy each matrix a part at a time."""
+    slots = {name: getattr(adata, name) for name in SLOTS}
+    frame = ad.AnnData(**{k: v if k in ("obs", "var") else dict(v) for k, v in slots.items()})
+    as_zarr = path.suffix == ".zarr"
+    (frame.write_zarr if as_zarr else frame.write_h5ad)(path, convert_strings_to_categoricals=False)
+    opened = (
+        nullcontext(zarr.open_group(path, use_consolidated=False))
+        if as_zarr
+        else h5py.File(path, "a")
+    )
+    with opened as root:
+        if adata.raw is not None:
+            raw = ad.AnnData(var=adata.raw.var, varm=dict(adata.raw.varm))
+            ad.io.write_elem(root, "raw", {"var": raw.var, "varm": dict(raw.varm)})
+            root["raw"].attrs.update({"encoding-type": "raw", "encoding-version": "0.1.0"})
+        for name, matrix in _matrices(adata).items():
+            if matrix is not None:
+                _copy(matrix, root, name)
+    if as_zarr:
+        zarr.consolidate_metadata(path)
+
+
+def _matrices(adata: ad.AnnData) -> dict[str, Any]:
+    layers = {f"layers/{key}": layer for key, layer in adata.layers.items() if key is not None}
+    return {"X": adata.X, "raw/X": None if adata.raw is None else adata.raw.X, **layers}
+
+
+def _copy(matrix: Any, root: Any, name: str) -> None:
+    if in_memory(matrix) or isinstance(matrix, ad.abc.CSCDataset):
+        ad.io.write_elem(root, name, matrix)
+    elif isinstance(matrix, ad.abc.CSRDataset):
+        first, *others = row_spans(matrix, values=2**25)
+        ad.io.write_elem(
+            root, name, sparse.csr_matrix(matrix[first]), dataset_kwargs={"indptr_dtype": "int64"}
+        )
+        target = ad.io.sparse_dataset(root[name])
+        for rows in others:
+            target.append(sparse.csr_matrix(matrix[rows]))
+    else:
+        create = root.create_dataset if isinstance(root, h5py.File) else root.create_array
+        array = create(name, shape=matrix.shape, dtype=matrix.dtype)
+        array.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+        for rows in row_spans(matrix):
+            array[rows] = matrix[rows]

@@ -1,0 +1,1 @@
+"""Preparing data: filters, and clusters where there are no labels."""
