@@ -62,6 +62,12 @@ def numbers(obs: pd.DataFrame, key: str, option: str) -> np.ndarray:
     return values
 
 
+def name_fractions(names: pd.Index, seed: int) -> np.ndarray:
+    """A uniform number in [0, 1) for each cell, set by its name and the seed alone."""
+    hashes = pd.util.hash_array(names.to_numpy(object), hash_key=f"{seed:016d}", categorize=False)
+    return (hashes >> np.uint64(11)) / 2**53
+
+
 def as_coordinates(values: Any, names: pd.Index | None, subject: str) -> np.ndarray:
     """Two or three finite numbers a row, in float64."""
     try:
