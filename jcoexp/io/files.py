@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import anndata as ad
 
@@ -14,18 +14,20 @@ from jcoexp.errors import InputError
 from jcoexp.io.atomic import replacing
 from jcoexp.io.backed import on_disk, read_backed, write_streamed
 from jcoexp.io.combine import combine
+from jcoexp.options import ReadOptions, takes
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def read(
-    path: PathLike | Sequence[PathLike], *, batch_key: str = "batch", backed: bool = False
-) -> ad.AnnData:
+@takes(ReadOptions)
+def read(path: PathLike | Sequence[PathLike], **options: Any) -> ad.AnnData:
     """Read an h5ad file or a zarr store.
 
     Several paths are several datasets. They are joined by `combine`, and told apart by their
     file names in ``obs[batch_key]``. With ``backed``, X and the layers of one file stay on disk.
     """
+    settings = ReadOptions.parse(options)
+    batch_key, backed = settings.batch_key or "batch", settings.backed
     if not isinstance(path, str | os.PathLike):
         paths = [Path(each) for each in path]
         if len(paths) == 1:

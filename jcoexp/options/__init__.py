@@ -4,15 +4,20 @@ from jcoexp.options.base import Options, takes
 from jcoexp.options.common import DataOptions, DeviceOptions
 from jcoexp.options.cssn import CssnOptions
 from jcoexp.options.parts import Part
+from jcoexp.options.preparing import ClusterOptions, PrepareOptions
+from jcoexp.options.reading import ReadOptions
 from jcoexp.options.sclm import FitOptions, SclmOptions
 
 __all__ = [
+    "ClusterOptions",
     "CssnOptions",
     "DataOptions",
     "DeviceOptions",
     "FitOptions",
     "Options",
     "Part",
+    "PrepareOptions",
+    "ReadOptions",
     "SclmOptions",
     "takes",
 ]

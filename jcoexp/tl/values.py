@@ -10,6 +10,7 @@ from scipy import sparse
 from jcoexp.devices import Backend, Matrix, dense, in_memory, processes, read_rows, row_spans
 from jcoexp.errors import InputError, listing
 from jcoexp.io.columns import numbers, require_none, require_unique_genes
+from jcoexp.io.depth import whole_depth
 from jcoexp.io.matrices import find_matrix
 
 LARGEST_LOG = 32
@@ -27,7 +28,7 @@ class Values:
     whole: bool
     """Whether every value is a whole number."""
     totals: np.ndarray
-    """Each cell's sum over all genes."""
+    """Each cell's sum over all genes, those that ``jx.pp.prepare`` dropped included."""
 
     @property
     def raw_counts(self) -> bool:
@@ -64,7 +65,7 @@ def read_values(adata: ad.AnnData, layer: str | None, backend: Backend) -> Value
     parts = backend.map(lambda rows: _survey(read_rows(matrix, rows)), own, "Checking")
     *summaries, totals = zip(*parts, strict=True)
     lowest, highest, whole = processes.gathered(np.transpose(summaries)).T
-    totals = processes.gathered(np.concatenate(totals))
+    totals = whole_depth(adata, processes.gathered(np.concatenate(totals)))
     values = Values(matrix, name, lowest.min(), highest.max(), whole.all(), totals)
     if (bad := ~np.isfinite(values.totals)).any():
         rows = dense(read_rows(matrix, np.flatnonzero(bad)[:100]), np.float64)

@@ -1,0 +1,31 @@
+"""Options of reading."""
+
+from pathlib import Path
+from typing import Literal
+
+from jcoexp.options.base import Options
+
+
+class ReadOptions(Options):
+    """Options of ``jx.read``, and of the commands that read data."""
+
+    genes_in: Literal["auto", "rows", "columns"] = "auto"
+    """Where a table has its genes; auto goes by the ids in coordinates or labels, or by names."""
+    coordinates: Path | None = None
+    """A table of each cell's id and its two or three coordinates, for obsm["spatial"]."""
+    labels: Path | None = None
+    """A table of each cell's id and its annotations, such as its type, for obs."""
+    decimal: Literal["auto", "point", "comma"] = "auto"
+    """The decimal mark of tables; auto stops at numbers such as 1,234 that fit both."""
+    sheet: str | None = None
+    """The worksheet of an xlsx file, or the table of a SpatialData store, if it has several."""
+    gene_names: Literal["symbols", "ids"] = "symbols"
+    """Which column of a 10x feature list names the genes."""
+    genome: str | None = None
+    """The genome to read from a 10x file that has several."""
+    keep_controls: bool = False
+    """Keep the blank and negative probes of instruments' files and tables."""
+    batch_key: str | None = "batch"
+    """The obs column that tells datasets apart."""
+    backed: bool = False
+    """Leave the matrices of one h5ad file or zarr store on disk."""

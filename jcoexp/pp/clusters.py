@@ -1,0 +1,130 @@
+"""``jx.pp.cluster``: cell types for data that have none."""
+
+import logging
+import random
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jcoexp.devices import Backend, dense, read_rows, row_spans, spans
+from jcoexp.errors import InputError
+from jcoexp.options import ClusterOptions, DataOptions, takes
+from jcoexp.tl.genes import choose_genes
+from jcoexp.tl.values import Values, read_values
+
+log = logging.getLogger("jcoexp")
+
+N_GENES, N_COMPONENTS, N_NEIGHBOURS = 2000, 30, 20
+LARGEST_SCORE = 10
+"""Standardised values are cut here, so that no component describes a single cell."""
+WEAKEST_LINK = 1 / 15
+"""The weight of a link between neighbourhoods that barely overlap, so that no cell is cut off."""
+
+
+@takes(ClusterOptions)
+def cluster(adata: ad.AnnData, **options: Any) -> None:
+    """Put Leiden clusters in ``obs[cell_type_key]``, numbered from 1 by falling size.
+
+    Raw counts are scaled to the median depth and logged. The 2,000 most variable genes are
+    standardised and reduced to 30 principal components. Cells are joined to their 20 nearest
+    with the Jaccard overlap of their neighbourhoods as the weight, and Leiden maximises the
+    modularity of that graph. A column that exists is never replaced.
+
+    Examples
+    --------
+    >>> import jcoexp as jx
+    >>> adata = jx.simulate.modular_tissue(n_cells=200, n_genes=20)
+    >>> jx.pp.cluster(adata, cell_type_key="leiden")
+    >>> adata.obs["leiden"].cat.categories[0]
+    '1'
+    """
+    settings = ClusterOptions.parse(options)
+    if settings.cell_type_key in adata.obs:
+        raise InputError(
+            f"obs[{settings.cell_type_key!r}] exists, and clusters would replace it. Pass "
+            "cell_type_key='leiden' to keep both."
+        )
+    values = read_values(adata, settings.layer, Backend.of())
+    everyone = np.zeros(adata.n_obs, int)
+    genes = choose_genes(
+        adata, values, DataOptions(n_top_genes=N_GENES), everyone, limit=N_GENES, fallback=N_GENES
+    )
+    graph = shared_neighbours(components(values, genes))
+    found = leiden(graph, settings.resolution, settings.seed)
+    sizes = np.bincount(found)
+    rank = np.argsort(np.argsort(-sizes, kind="stable"))
+    names = [str(number + 1) for number in range(len(sizes))]
+    adata.obs[settings.cell_type_key] = pd.Categorical.from_codes(rank[found], names)
+    log.info(
+        f"Made {len(sizes)} Leiden clusters of {sizes.min():,} to {sizes.max():,} cells in "
+        f"obs[{settings.cell_type_key!r}]."
+    )
+
+
+def components(values: Values, genes: np.ndarray) -> np.ndarray:
+    """Principal components of the standardised genes, from a block of cells at a time."""
+    from scipy.linalg import eigh
+
+    n_cells, blocks = len(values.totals), row_spans(values.matrix, values=2**24)
+    depth = np.maximum(values.totals, 1)
+    factor = (np.median(depth) / depth).astype(np.float32)
+
+    def logged(rows: slice) -> np.ndarray:
+        block = dense(read_rows(values.matrix, rows, genes), np.float32)
+        return np.log1p(block * factor[rows, None]) if values.raw_counts else block
+
+    moments = np.zeros((2, len(genes)))
+    for block in map(logged, blocks):
+        moments += block.sum(axis=0, dtype=float), np.einsum("cg,cg->g", block, block, dtype=float)
+    mean, square = moments / n_cells
+    spread = np.sqrt(np.maximum(square - mean**2, 0))
+    scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-6 * np.abs(mean))
+
+    def standard(rows: slice) -> np.ndarray:
+        block = (logged(rows) - mean.astype(np.float32)) * scale.astype(np.float32)
+        return block.clip(-LARGEST_SCORE, LARGEST_SCORE, out=block)
+
+    scatter = sum(block.T @ block for block in map(standard, blocks))
+    _, axes = eigh(scatter, subset_by_index=(max(len(genes) - N_COMPONENTS, 0), len(genes) - 1))
+    return np.vstack([standard(rows) @ axes for rows in blocks])
+
+
+def shared_neighbours(points: np.ndarray) -> sparse.coo_array:
+    """Each link between a cell and one of its nearest, once, weighted by their Jaccard overlap."""
+    n_cells, k = len(points), min(N_NEIGHBOURS, len(points))
+    nearest = _nearest(points, k)
+    overlap = np.empty(nearest.shape)
+    for rows in spans(n_cells, 4096):
+        both = np.dstack(np.broadcast_arrays(nearest[rows, None], nearest[nearest[rows]]))
+        overlap[rows] = (np.diff(np.sort(both)) == 0).sum(axis=2)
+    jaccard = np.maximum(overlap / (2 * k - overlap), WEAKEST_LINK)
+    starts = np.arange(0, nearest.size + 1, k)
+    links = sparse.csr_array((jaccard.ravel(), nearest.ravel(), starts), (n_cells, n_cells))
+    return sparse.coo_array(sparse.triu(links.maximum(links.T), 1))
+
+
+def _nearest(points: np.ndarray, k: int) -> np.ndarray:
+    """Exact neighbours while they are quick, and those of nearest-neighbour descent beyond."""
+    if len(points) > 100_000:
+        from pynndescent import NNDescent
+
+        return NNDescent(points, n_neighbors=k, random_state=0).neighbor_graph[0]
+    from sklearn.neighbors import NearestNeighbors
+
+    return NearestNeighbors(n_neighbors=k).fit(points).kneighbors(points, return_distance=False)
+
+
+def leiden(graph: sparse.coo_array, resolution: float, seed: int) -> np.ndarray:
+    """Each cell's community, numbered from 0."""
+    import igraph
+
+    network = igraph.Graph(graph.shape[0], np.column_stack(graph.coords))
+    igraph.set_random_number_generator(random.Random(seed))
+    try:
+        found = network.community_leiden("modularity", graph.data, resolution=resolution)
+    finally:
+        igraph.set_random_number_generator(random)
+    return np.array(found.membership)
