@@ -1,6 +1,6 @@
 """Fetch the results that ``jx.tl`` stored."""
 
-from jcoexp.get.module_table import modules
+from jcoexp.get.module_table import gene_lists, modules
 from jcoexp.get.network_queries import Networks, networks
 
-__all__ = ["Networks", "modules", "networks"]
+__all__ = ["Networks", "gene_lists", "modules", "networks"]

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from jcoexp.devices import dense, processes, read_rows, spans
 from jcoexp.errors import InputError, listing
-from jcoexp.io.columns import positions, require_key
+from jcoexp.io.columns import name_fractions, positions, require_key
 from jcoexp.options import DataOptions
 from jcoexp.tl.values import Values
 
@@ -20,12 +20,6 @@ RAREST = 0.01
 """A gene that is detected in a smaller share of the cells is ranked last."""
 DISPERSION = 100
 """The θ of the residuals that rank genes (Lause, Berens and Kobak, 2021)."""
-
-
-def priority(names: pd.Index, seed: int) -> np.ndarray:
-    """A number in [0, 1) for each cell, set by its name and the seed alone."""
-    hashes = pd.util.hash_array(names.to_numpy(object), hash_key=f"{seed:016d}", categorize=False)
-    return (hashes >> np.uint64(11)) / 2**53
 
 
 def choose_genes(
@@ -56,7 +50,7 @@ def choose_genes(
     wanted = fallback if unasked else options.n_top_genes
     if wanted is None or wanted >= len(genes):
         return genes
-    cells = np.sort(np.argsort(priority(adata.obs_names, 0))[:CELLS_TO_RANK])
+    cells = np.sort(np.argsort(name_fractions(adata.obs_names, 0))[:CELLS_TO_RANK])
     score = _variability(values, cells, genes, groups[cells])
     ranked = genes[np.lexsort((adata.var_names[genes], -score))[:wanted]]
     if unasked:

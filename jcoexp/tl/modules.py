@@ -9,7 +9,7 @@ import numpy as np
 from jcoexp.devices import processes
 from jcoexp.errors import InputError, listing
 from jcoexp.io.checkpoints import CheckpointFolder
-from jcoexp.io.columns import Labels, labels
+from jcoexp.io.columns import Labels, labels, name_fractions
 from jcoexp.io.matrices import row_checksums
 from jcoexp.io.progress import backend_for
 from jcoexp.io.record import new_record, require_free, store, versions
@@ -17,7 +17,7 @@ from jcoexp.io.stored_modules import module_slots, require_free_column
 from jcoexp.options import FitOptions, SclmOptions, takes
 from jcoexp.sclm import Counts, choose_modules
 from jcoexp.sclm.model import parts
-from jcoexp.tl.genes import choose_genes, priority
+from jcoexp.tl.genes import choose_genes
 from jcoexp.tl.values import read_values, require_counts, size_factors
 
 log = logging.getLogger("jcoexp")
@@ -64,7 +64,7 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     key, backend = settings.key_added, backend_for(settings)
     require_free(adata, key, "sclm", copy)
     require_free_column(adata, key)
-    batches = _batches(adata, settings)
+    batches = datasets(adata, settings.batch_key)
     values = read_values(adata, settings.layer, backend)
     require_counts(adata, values)
     factors = settings.size_factor_key and size_factors(adata, settings.size_factor_key, values)
@@ -78,7 +78,7 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
         penalty_strength=_strengths(settings.penalty_strength, batches.names)
     )
     candidates = _candidates(settings, len(genes))
-    given = {"size_factors": factors, "priority": priority(adata.obs_names, settings.seed)}
+    given = {"size_factors": factors, "priority": name_fractions(adata.obs_names, settings.seed)}
     checkpoints = _checkpoints(counts, fitting, candidates, *given.values())
     choice = choose_modules(counts, candidates, fitting, checkpoints=checkpoints, **given)
     if choice.fit.status != "converged":
@@ -91,8 +91,8 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     return result if copy else None
 
 
-def _batches(adata: ad.AnnData, settings: SclmOptions) -> Labels:
-    key = settings.batch_key
+def datasets(adata: ad.AnnData, key: str | None) -> Labels:
+    """Each cell's dataset. Without the default column, there is one."""
     if key is None or (key == SclmOptions().batch_key and key not in adata.obs):
         return Labels(np.zeros(adata.n_obs, np.int32), ["all"])
     return labels(adata.obs, key, "batch_key")

@@ -1,0 +1,158 @@
+"""``jx.tl.score_modules``."""
+
+import logging
+from dataclasses import dataclass
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jcoexp.devices import Backend, dense, read_rows, row_spans
+from jcoexp.errors import InputError, listing
+from jcoexp.get.module_table import ModuleSource, gene_lists
+from jcoexp.io.columns import labels
+from jcoexp.io.record import store
+from jcoexp.tl.values import LARGEST_LOG, Values, _logged, read_values, size_factors
+
+log = logging.getLogger("jcoexp")
+
+LOW_COVERAGE = 0.5
+
+
+def score_modules(
+    adata: ad.AnnData,
+    modules: ModuleSource | None = None,
+    *,
+    key: str = "sclm",
+    layer: str | None = None,
+    size_factor_key: str | None = None,
+    center_by: str | None = None,
+) -> pd.DataFrame:
+    """Score every cell, or bulk sample, for every module.
+
+    A score is the mean of the module's genes, each standardised over all cells, so differences
+    between datasets stay in it. Counts are first scaled to the median depth and logged. Logged
+    or scaled values are used as they are.
+
+    Parameters
+    ----------
+    adata
+        The data to score. It may hold only some of the modules' genes.
+    modules
+        Another fitted AnnData, or a mapping from names to genes. By default the fit in ``adata``.
+    key
+        The result to read the modules from, and the prefix of what is written.
+    layer, size_factor_key
+        Where the values and the depths are; by default X and its totals. A fit in ``adata``
+        supplies its own.
+    center_by
+        An obs column, such as the batch, within whose groups the scores get mean zero.
+
+    Returns
+    -------
+    The coverage, a row a module: its ``genes``, those ``found`` here and varying, and their share.
+
+    ``obsm["sclm_scores"]``
+        A DataFrame, cells × modules. A module with no gene here is NaN.
+
+    Examples
+    --------
+    >>> import jcoexp as jx
+    >>> adata = jx.simulate.planted_modules(n_cells=50, n_genes=40)
+    >>> jx.tl.score_modules(adata, {"mine": ["gene1", "gene2", "gene3", "absent"]})
+          genes  found  coverage
+    mine      4      3      0.75
+    >>> adata.obsm["sclm_scores"].shape
+    (150, 1)
+    """
+    lists = gene_lists(adata if modules is None else modules, key)
+    if modules is None:
+        settings = adata.uns[key]["settings"]
+        layer = layer or settings.get("layer")
+        size_factor_key = size_factor_key or settings.get("size_factor_key")
+    groups = None if center_by is None else labels(adata.obs, center_by, "center_by").codes
+    expression = Expression.of(adata, layer, size_factor_key)
+    genes, member = membership(adata, lists)
+
+    mean, spread = expression.moments(genes)
+    member = member * (spread > 0)[:, None]
+    coverage = coverage_of(lists, member)
+    weights = member / np.where(spread > 0, spread, 1)[:, None] / np.maximum(member.sum(axis=0), 1)
+    blocks = [expression.read(cells, genes) @ weights for cells in expression.spans]
+    scores = pd.DataFrame(np.vstack(blocks) - mean @ weights, adata.obs_names, list(lists))
+    scores.loc[:, coverage["found"] == 0] = np.nan
+    if groups is not None:
+        scores -= scores.groupby(groups).transform("mean").to_numpy()
+    store(adata, {"obsm": {f"{key}_scores": scores}}, copy=False)
+    return coverage
+
+
+@dataclass(frozen=True)
+class Expression:
+    """Values on a log scale, read in blocks of cells."""
+
+    values: Values
+    depth: np.ndarray | None
+    """Of each cell, relative to the median. None if the values are not counts."""
+
+    @classmethod
+    def of(cls, adata: ad.AnnData, layer: str | None, size_factor_key: str | None) -> "Expression":
+        values = read_values(adata, layer, Backend.of())
+        if not _are_counts(adata, values):
+            return cls(values, None)
+        depth = size_factors(adata, size_factor_key, values) if size_factor_key else values.totals
+        typical = np.median(depth[depth > 0]) if depth.any() else 1
+        return cls(values, np.where(depth > 0, depth / typical, 1))
+
+    @property
+    def spans(self) -> list[slice]:
+        return row_spans(self.values.matrix)
+
+    def read(self, cells: slice | np.ndarray, genes: np.ndarray) -> np.ndarray:
+        """Some cells and genes, dense."""
+        block = read_rows(self.values.matrix, cells, genes)
+        if self.depth is None:
+            return dense(block, np.float64)
+        scaled = sparse.diags_array(1 / self.depth[cells]) @ block
+        return dense(scaled.log1p() if sparse.issparse(scaled) else np.log1p(scaled), np.float64)
+
+    def moments(self, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each gene's mean and standard deviation."""
+        first, sums = self.read(slice(0, 1), genes), np.zeros((2, len(genes)))
+        for cells in self.spans:
+            block = self.read(cells, genes) - first  # so that a constant gene gives exactly zero
+            sums += block.sum(axis=0), np.einsum("cg,cg->g", block, block)
+        mean, square = sums / len(self.values.totals)
+        return first[0] + mean, np.sqrt(np.maximum(square - mean**2, 0))
+
+
+def membership(adata: ad.AnnData, lists: dict[str, list[str]]) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the listed genes that ``adata`` has, and a mask of those × modules."""
+    member = np.zeros((adata.n_vars, len(lists)), bool)
+    for column, genes in zip(member.T, lists.values(), strict=True):
+        column[:] = adata.var_names.isin(genes)
+    if lists and not member.any():
+        wanted = [gene for genes in lists.values() for gene in genes]
+        raise InputError(
+            f"adata has none of the modules' genes. They are named like {listing(wanted[:3])}, and "
+            f"its own like {listing(adata.var_names[:3])}. Set adata.var_names to the same kind."
+        )
+    present = np.flatnonzero(member.any(axis=1))
+    return present, member[present]
+
+
+def coverage_of(lists: dict[str, list[str]], member: np.ndarray) -> pd.DataFrame:
+    """How many of each module's genes are usable, with a warning if that is few."""
+    sizes = np.array([len(genes) for genes in lists.values()], int)
+    table = pd.DataFrame({"genes": sizes, "found": member.sum(axis=0)}, list(lists))
+    table["coverage"] = table["found"] / np.maximum(sizes, 1)
+    if len(thin := table.index[table["coverage"] < LOW_COVERAGE]):
+        log.warning(f"Fewer than half of the genes of {listing(thin)} are in these data.")
+    return table
+
+
+def _are_counts(adata: ad.AnnData, values: Values) -> bool:
+    if values.lowest < 0 or values.whole or values.highest >= LARGEST_LOG:
+        return values.lowest >= 0
+    return not ((values.name == "adata.X" and "log1p" in adata.uns) or _logged(values.matrix))
