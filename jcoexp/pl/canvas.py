@@ -1,11 +1,13 @@
 """Figures, axes and colours that all plots share."""
 
 import os
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
 from jcoexp.io import replacing
@@ -53,3 +55,17 @@ def colours(count: int) -> Any:
 def plain(text: object) -> str:
     """A user's label, escaped so that matplotlib does not read it as mathematics."""
     return str(text).replace("$", r"\$")
+
+
+def centred(values: Any) -> CenteredNorm:
+    """A scale about zero that a few extreme values do not stretch."""
+    sizes = np.abs(np.asarray(values, float))
+    sizes = sizes[np.isfinite(sizes)]
+    return CenteredNorm(halfrange=max(np.quantile(sizes, 0.99) if sizes.size else 0, 1e-3))
+
+
+def legend(ax: Axes, handles: Sequence[Any], names: Iterable[str]) -> None:
+    """A legend to the right of the axes, where it hides nothing."""
+    columns = 1 + len(handles) // 19
+    style: dict[str, Any] = {"frameon": False, "fontsize": "x-small", "handlelength": 1.2}
+    ax.legend(handles, names, loc="center left", bbox_to_anchor=(1, 0.5), ncols=columns, **style)

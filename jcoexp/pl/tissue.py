@@ -6,14 +6,14 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm, ListedColormap
+from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from jcoexp import get
 from jcoexp.errors import InputError, listing
-from jcoexp.io.columns import labels
 from jcoexp.io.stored_networks import load_networks
-from jcoexp.pl.canvas import DIVERGING, SEQUENTIAL, axes, colours, plain
+from jcoexp.pl.canvas import DIVERGING, SEQUENTIAL, axes, centred, colours, legend, plain
+from jcoexp.tl.degrees import groups_of
 
 MOST_POINTS = 50_000
 """More cells than this are drawn as an image, which is as quick at a million."""
@@ -26,9 +26,9 @@ def types(
 ) -> Axes:
     """The cell types of a CSSN result."""
     cells, places = _slice(adata, key, sample)
-    column = adata.uns[key]["settings"]["cell_type_key"]
-    codes, names = labels(adata.obs.iloc[cells], column, "cell_type_key")
-    return scatter_labels(places, codes, names, column, ax)
+    column = cell_types(adata, key)
+    codes, names = groups_of(adata.obs.iloc[cells], column)
+    return scatter_labels(places, codes, names, column or "Cells", ax)
 
 
 def degree(
@@ -52,9 +52,15 @@ def edge(
     """One pair's correlation in each cell."""
     cells, places = _slice(adata, key, sample)
     values = get.networks(adata, key).edge(first, second, cells)
-    norm = CenteredNorm(halfrange=max(np.quantile(np.abs(values), 0.99), 1e-3))
+    norm = centred(values)
     title = f"{first} – {second}"
     return scatter_values(places, values, title, "correlation", ax, cmap=DIVERGING, norm=norm)
+
+
+def cell_types(adata: ad.AnnData, key: str) -> str | None:
+    """The obs column of the types with which the networks were fitted, if it is there."""
+    column = adata.uns[key]["settings"].get("cell_type_key")
+    return column if column in adata.obs else None
 
 
 def scatter_values(
@@ -74,15 +80,7 @@ def scatter_labels(
     style = {"cmap": ListedColormap(palette), "vmin": -0.5, "vmax": len(names) - 0.5}
     _draw(ax, places, codes, title, style)
     if len(names) <= MOST_IN_LEGEND:
-        ax.legend(
-            [Patch(color=colour) for colour in palette],
-            [plain(name) for name in names],
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
-            frameon=False,
-            fontsize="x-small",
-            ncols=1 + len(names) // 17,
-        )
+        legend(ax, [Patch(color=colour) for colour in palette], map(plain, names))
     return ax
 
 
