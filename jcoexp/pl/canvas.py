@@ -7,6 +7,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
@@ -26,7 +27,8 @@ def panels(count: int, columns: int = 3) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure((PANEL[0] * columns, PANEL[1] * rows), layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
+    parts = figure.subfigures(rows, columns, squeeze=False)  # each has margins of its own
+    return figure, [part.add_subplot() for part in parts.ravel()[:count]]
 
 
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:
@@ -69,3 +71,8 @@ def legend(ax: Axes, handles: Sequence[Any], names: Iterable[str]) -> None:
     columns = 1 + len(handles) // 19
     style: dict[str, Any] = {"frameon": False, "fontsize": "x-small", "handlelength": 1.2}
     ax.legend(handles, names, loc="center left", bbox_to_anchor=(1, 0.5), ncols=columns, **style)
+
+
+def colour_bar(ax: Axes, drawn: ScalarMappable, unit: str) -> None:
+    """A colour bar that stays beside the axes when their aspect shrinks them."""
+    ax.figure.colorbar(drawn, ax.inset_axes((1.03, 0.1, 0.035, 0.8)), label=unit)

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jcoexp.io.columns import require_key
-from jcoexp.pl.canvas import CATEGORICAL, axes, colours, legend, plain
+from jcoexp.pl.canvas import CATEGORICAL, axes, colour_bar, colours, legend, plain
 
 DASHES = ["-", "--", "-.", ":"]
 MOST_LINES = 12
@@ -36,7 +36,7 @@ def roc(curves: Mapping[str, pd.DataFrame] | pd.DataFrame, *, ax: Axes | None = 
         ax.plot(fpr, tpr, dash, color=colour, label=label, clip_on=False)
     ax.set(xlabel="false positive rate", ylabel="true positive rate", xlim=(0, 1), ylim=(0, 1))
     ax.set_aspect("equal")
-    ax.legend(loc="lower right", frameon=False, fontsize="small")
+    ax.legend(handles=ax.lines[-len(named) :], loc="lower right", frameon=False, fontsize="small")
     return ax
 
 
@@ -72,7 +72,8 @@ def sweep(
     columns = [_settings(trials[key]) for key in keys] or [pd.Series("all", trials.index)]
     summary = values[trials.index].groupby(columns, sort=False).agg(["mean", "std"])
     settings = summary.index.to_frame(index=False)
-    x, mean, sd = _along_x(settings.iloc[:, 0], ax), *summary.fillna(0).to_numpy(float).T
+    x = _along_x(settings.iloc[:, 0], ax)
+    mean, sd = summary.fillna(0).to_numpy(float).T
     lines = pd.Series([_named(settings.iloc[k, 1:]) for k in range(len(settings))])
     if lines.nunique() <= MOST_LINES and (lines.duplicated().any() or len(keys) < 2):
         _lines(ax, x, mean, sd, lines, joined=_is_number(settings.iloc[:, 0]))
@@ -110,9 +111,9 @@ def _along_x(column: pd.Series, ax: Axes) -> np.ndarray:
     if _is_number(column):
         if column.max() >= LOG_SPAN * column.min() > 0:
             ax.set_xscale("log")
-        return column.to_numpy()
+        return column.to_numpy(copy=True)
     codes, names = pd.factorize(column)
-    slant = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 36 else {}
+    slant: Any = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 36 else {}
     ax.set_xticks(range(len(names)), map(plain, names), **slant)
     ax.set_xlim(-0.5, len(names) - 0.5)
     return codes.astype(float)
@@ -139,7 +140,7 @@ def _points(ax: Axes, x: np.ndarray, mean: np.ndarray, sd: np.ndarray, shade: pd
     ax.errorbar(x, mean, sd, fmt="none", ecolor="0.7", zorder=1)
     if _is_number(shade):
         points = ax.scatter(x, mean, 22, shade, cmap="viridis")
-        ax.figure.colorbar(points, ax=ax, label=plain(shade.name))
+        colour_bar(ax, points, plain(shade.name))
         return
     names = shade.unique()
     pairs = zip(names, cycle(CATEGORICAL))

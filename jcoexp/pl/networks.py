@@ -12,7 +12,16 @@ from matplotlib.lines import Line2D
 from jcoexp import get
 from jcoexp.errors import InputError
 from jcoexp.io.columns import positions
-from jcoexp.pl.canvas import CATEGORICAL, DIVERGING, axes, centred, colours, legend, plain
+from jcoexp.pl.canvas import (
+    CATEGORICAL,
+    DIVERGING,
+    axes,
+    centred,
+    colour_bar,
+    colours,
+    legend,
+    plain,
+)
 from jcoexp.pl.tissue import cell_types
 from jcoexp.tl.degrees import groups_of
 
@@ -45,7 +54,7 @@ def network_heatmap(
     ax, norm = axes(ax), centred(values)
     shown = np.where(edges, values, 0) if thresholded else values
     image = ax.imshow(shown[np.ix_(order, order)], DIVERGING, norm, interpolation="nearest")
-    ax.figure.colorbar(image, ax=ax, label="correlation", shrink=0.8)
+    colour_bar(ax, image, "correlation")
     ax.set(title=title, xticks=[], yticks=[])
     ax.spines[:].set_visible(True)
     if len(order) <= MOST_NAMES:
@@ -85,7 +94,8 @@ def network_graph(
     segments = list(places[ends.reshape(-1, 2)])
     ax.add_collection(LineCollection(segments, colors=signs, linewidths=widths, alpha=0.55))
     degree = edges.sum(axis=1)[nodes]
-    ax.scatter(*places.T, s=10 + 60 * degree / degree.max(), c="0.35", linewidths=0, zorder=3)
+    x, y = places.T
+    ax.scatter(x, y, 10 + 60 * degree / degree.max(), "0.35", linewidths=0, zorder=3)
     for name, place in zip(correlation.index[nodes], places, strict=True):
         above: dict[str, Any] = {"xytext": (0, 4), "textcoords": "offset points", "ha": "center"}
         ax.annotate(plain(name), place, fontsize=6.5, **above)

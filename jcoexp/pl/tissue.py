@@ -12,7 +12,16 @@ from matplotlib.patches import Patch
 from jcoexp import get
 from jcoexp.errors import InputError, listing
 from jcoexp.io.stored_networks import load_networks
-from jcoexp.pl.canvas import DIVERGING, SEQUENTIAL, axes, centred, colours, legend, plain
+from jcoexp.pl.canvas import (
+    DIVERGING,
+    SEQUENTIAL,
+    axes,
+    centred,
+    colour_bar,
+    colours,
+    legend,
+    plain,
+)
 from jcoexp.tl.degrees import groups_of
 
 MOST_POINTS = 50_000
@@ -68,7 +77,7 @@ def scatter_values(
 ) -> Axes:
     """A number for each cell, with a colour bar."""
     ax = axes(ax)
-    ax.figure.colorbar(_draw(ax, places, np.asarray(values), title, style), ax=ax, label=unit)
+    colour_bar(ax, _draw(ax, places, np.asarray(values), title, style), unit)
     return ax
 
 

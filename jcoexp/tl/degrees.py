@@ -64,7 +64,9 @@ def _ranked(adata: ad.AnnData, settings: DegreeOptions, by: list[str]) -> pd.Dat
         table = _summary(degree, np.flatnonzero(groups.codes == number), networks.genes)
         table = table[table[by[-1]] > 0].sort_values(by, ascending=False, kind="stable")
         tables[name] = table.set_axis(np.arange(len(table)) + 1).head(settings.n_genes)
-    return pd.concat(tables, names=["group", "rank"]).reset_index()
+    ranking = pd.concat(tables, names=["group", "rank"]).reset_index()
+    ranking.attrs["key"] = settings.key  # tells `enrich` which genes are its background
+    return ranking
 
 
 def _summary(degree: np.ndarray, cells: np.ndarray, genes: pd.Index) -> pd.DataFrame:
