@@ -8,6 +8,7 @@ import pandas as pd
 CONTROL_NAME = re.compile(
     r"blank([-_. ]?\d+|$|[-_])"  # MERFISH, MERSCOPE and early Xenium
     r"|(negprb|negative|systemcontrol|falsecode)[-_. ]?\d+$|negprobe"  # CosMx
+    r"|__(no_feature|ambiguous|too_low_aqual|not_aligned|alignment_not_unique)"  # HTSeq
     r"|(negcontrol(probe|codeword)|(unassigned|deprecated)codeword|intergenic_region)[-_.]",
     re.IGNORECASE,
 )

@@ -1,6 +1,8 @@
-"""Reading and writing AnnData files."""
+"""Reading data of any format, and writing AnnData files."""
 
+import logging
 import os
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,43 +12,95 @@ from typing import Any, TypeAlias
 import anndata as ad
 
 from jcoexp.devices import processes
-from jcoexp.errors import InputError
+from jcoexp.errors import InputError, listing
 from jcoexp.io.atomic import replacing
 from jcoexp.io.backed import on_disk, read_backed, write_streamed
 from jcoexp.io.combine import combine
 from jcoexp.options import ReadOptions, takes
 
+log = logging.getLogger("jcoexp")
+
 PathLike: TypeAlias = str | os.PathLike[str]
+SUFFIX = r"\.\w+(\.(gz|bz2|xz|zip))?$"
 
 
 @takes(ReadOptions)
 def read(path: PathLike | Sequence[PathLike], **options: Any) -> ad.AnnData:
-    """Read an h5ad file or a zarr store.
+    """Read expression data, as cells × genes.
 
-    Several paths are several datasets. They are joined by `combine`, and told apart by their
-    file names in ``obs[batch_key]``. With ``backed``, X and the layers of one file stay on disk.
+    Parameters
+    ----------
+    path
+        An h5ad file; a zarr or SpatialData store; a 10x .h5 file or folder; a Visium, Xenium,
+        MERSCOPE or CosMx folder; or a CSV, TSV or xlsx table. Several paths are several datasets:
+        they are joined by `combine`, and told apart by their names in ``obs[batch_key]``.
+    **options
+        The fields of `jcoexp.options.ReadOptions`.
+
+    Returns
+    -------
+    Ids are text, and coordinates are in ``obsm["spatial"]``. Control probes, background and cells
+    with no position are logged, and listed in ``uns["features_left_out"]`` and
+    ``uns["cells_left_out"]``. An h5ad file or a zarr store is read as it is.
     """
     settings = ReadOptions.parse(options)
-    batch_key, backed = settings.batch_key or "batch", settings.backed
-    if not isinstance(path, str | os.PathLike):
-        paths = [Path(each) for each in path]
-        if len(paths) == 1:
-            return read(paths[0], backed=backed)
-        datasets = zip(_dataset_names(paths), map(read, paths), strict=True)
-        return combine(dict(datasets), batch_key=batch_key)
+    given = [path] if isinstance(path, str | os.PathLike) else path
+    paths = [Path(each).expanduser() for each in given]
+    if not paths:
+        raise InputError("Name at least one input file.")
+    for source in paths:
+        if not source.exists():
+            raise InputError(f"{source} does not exist.")
+    if settings.backed and (len(paths) > 1 or not _is_anndata(paths[0])):
+        raise InputError("backed=True needs one h5ad file or zarr store. Convert the data to one.")
+    with _quiet():
+        datasets = {
+            name: _read_one(source, settings)
+            for name, source in zip(_dataset_names(paths), paths, strict=True)
+        }
+        if len(paths) > 1:
+            adata = combine(datasets, batch_key=settings.batch_key or "batch")
+        else:
+            (adata,) = datasets.values()
+        for role in ("coordinates", "labels"):
+            if (table := getattr(settings, role)) is not None:
+                from jcoexp.io.readers.annotations import annotate
 
-    source = Path(path).expanduser()
-    if not source.exists():
-        raise InputError(f"{source} does not exist.")
-    if not (_is_zarr(source) or source.suffix.lower() == ".h5ad"):
-        raise InputError(f"{source} is neither an .h5ad file nor a zarr store.")
+                adata = annotate(adata, table, role, settings)
+    return adata
+
+
+def _read_one(source: Path, settings: ReadOptions) -> ad.AnnData:
+    if _is_anndata(source):
+        adata = _read_anndata(source, settings.backed)
+    else:
+        from jcoexp.io.readers.instruments import read_output
+
+        adata = read_output(source, settings)
+    # In 10x's references a few symbols belong to several genes, which their ids tell apart.
+    if adata.var_names.has_duplicates and (settings.unique_genes or not _is_anndata(source)):
+        repeated = adata.var_names[adata.var_names.duplicated()].unique()
+        log.warning(f"Numbered the copies of {len(repeated):,} gene names: {listing(repeated)}.")
+        adata.var_names_make_unique()
+    return adata
+
+
+def _read_anndata(source: Path, backed: bool) -> ad.AnnData:
+    if _is_zarr(source / "tables"):  # SpatialData
+        tables = sorted(filter(_is_zarr, (source / "tables").iterdir()))
+        if len(tables) != 1:
+            raise InputError(f"{source} has {len(tables)} tables. Read one: {listing(tables)}.")
+        source = tables[0]
     try:
-        with _quiet():
-            if backed:
-                return read_backed(source)
-            return ad.read_zarr(source) if source.is_dir() else ad.read_h5ad(source)
+        if backed:
+            return read_backed(source)
+        return ad.read_zarr(source) if source.is_dir() else ad.read_h5ad(source)
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{source} cannot be read as AnnData: {error}") from error
+
+
+def _is_anndata(path: Path) -> bool:
+    return path.suffix.lower() == ".h5ad" or _is_zarr(path)
 
 
 def check_output(path: PathLike) -> Path:
@@ -88,8 +142,12 @@ def _dataset_names(paths: list[Path]) -> list[str]:
     if len(set(resolved)) < len(paths):
         twice = next(path for path in resolved if resolved.count(path) > 1)
         raise InputError(f"{twice} is given twice. Give each dataset once.")
-    if len({path.stem for path in paths}) == len(paths):
-        return [path.stem for path in paths]
+    stems = [
+        path.name if path.is_dir() and not _is_zarr(path) else re.sub(SUFFIX, "", path.name)
+        for path in map(Path.absolute, paths)
+    ]
+    if len(set(stems)) == len(paths):
+        return stems
     common = os.path.commonpath(resolved)
     return [path.relative_to(common).as_posix() for path in resolved]
 

@@ -18,9 +18,15 @@ class ReadOptions(Options):
     decimal: Literal["auto", "point", "comma"] = "auto"
     """The decimal mark of tables; auto stops at numbers such as 1,234 that fit both."""
     sheet: str | None = None
-    """The worksheet of an xlsx file, or the table of a SpatialData store, if it has several."""
+    """The worksheet of an xlsx file that has several."""
+    encoding: str = "utf-8"
+    """The encoding of text tables, such as cp1252 or utf-16."""
+    missing: str = "NA"
+    """The text that stands for a missing label, beside an empty field."""
+    unique_genes: bool = False
+    """Number the copies of a repeated gene name, as is always done in 10x files."""
     gene_names: Literal["symbols", "ids"] = "symbols"
-    """Which column of a 10x feature list names the genes."""
+    """What names the genes, where a file has both."""
     genome: str | None = None
     """The genome to read from a 10x file that has several."""
     keep_controls: bool = False

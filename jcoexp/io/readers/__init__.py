@@ -1,0 +1,1 @@
+"""Readers of instruments' output and of tables. `jcoexp.io.read` chooses among them."""
