@@ -1,37 +1,48 @@
 """The application, and flags made from option models."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 import jcoexp as jx
-from jcoexp.options import Options
+from jcoexp.options import Options, PrepareOptions, ReadOptions
 from jcoexp.options.text import as_flags, from_text, to_text
 
 app = App(name="jcoexp", help=jx.__doc__, version=jx.__version__, result_action="return_value")
 
 Output = Annotated[Path, Parameter(alias="-o")]
 Command = Callable[..., Any]
+OPTIONS = Group("Options", sort_key=1)
+GROUPS: dict[type[Options], Group] = {
+    ReadOptions: Group("Reading", sort_key=2),
+    PrepareOptions: Group("Preparing", sort_key=3),
+}
 
 
-def with_flags(model: type[Options]) -> Callable[[Command], Command]:
-    """Give a command a flag for each option of ``model``, and pass those typed as ``**options``."""
+def with_flags(*models: type[Options]) -> Callable[[Command], Command]:
+    """Give a command a flag for each option of ``models``, and pass those typed as ``**options``.
+
+    An option that several models have is one flag, described by the first.
+    """
+    homes: dict[str, type[Options]] = {}
+    for model in models:
+        homes |= {name: model for name in model.model_fields if name not in homes}
 
     def decorate(function: Command) -> Command:
         def command(*args: Any, **typed: Any) -> Any:
-            for name in typed.keys() & model.model_fields.keys():
-                if isinstance(typed[name], str) and not _is_text(model, name):
-                    typed[name] = from_text(typed[name])
+            for name in typed.keys() & homes.keys():
+                if isinstance(typed[name], str):
+                    typed[name] = _value(typed[name], homes[name].model_fields[name].annotation)
             try:
                 return function(*args, **typed)
             except jx.InputError as error:
-                raise jx.InputError(as_flags(str(error), model.model_fields)) from error
+                raise jx.InputError(as_flags(str(error), homes)) from error
 
         *own, _ = inspect.signature(function).parameters.values()
-        parameters = [*own, *(_flag(model, name) for name in model.model_fields)]
+        parameters = [*own, *(_flag(model, name) for name, model in homes.items())]
         command.__name__, command.__doc__ = function.__name__, function.__doc__
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -40,8 +51,20 @@ def with_flags(model: type[Options]) -> Callable[[Command], Command]:
     return decorate
 
 
-def _is_text(model: type[Options], name: str) -> bool:
-    return model.model_fields[name].annotation in (str, str | None)
+def options_of(model: type[Options], typed: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the typed options that ``model`` takes, once it has accepted them."""
+    own = {name: value for name, value in typed.items() if name in model.model_fields}
+    model.parse(own)
+    return own
+
+
+def _value(text: str, annotation: Any) -> Any:
+    """Names and paths stay text, even those such as 1_367 that TOML reads as numbers."""
+    if annotation in (str, str | None, Path, Path | None):
+        return text
+    if annotation == list[str] | None and not text.startswith("["):
+        return [name.strip() for name in text.split(",")]
+    return from_text(text)
 
 
 def _flag(model: type[Options], name: str) -> inspect.Parameter:
@@ -49,7 +72,7 @@ def _flag(model: type[Options], name: str) -> inspect.Parameter:
     plain = field.annotation is bool or get_origin(field.annotation) is Literal
     details = Parameter(
         help=field.description,
-        group="Options",
+        group=GROUPS.get(model, OPTIONS),
         show_default=field.default is not None,
         negative=None if field.default is True else (),
     )

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import jcoexp as jx
-from jcoexp.cli.base import Output, app, with_flags
-from jcoexp.options import CssnOptions, SclmOptions
+from jcoexp.cli.base import Output, app, options_of, with_flags
+from jcoexp.cli.files import load
+from jcoexp.options import CssnOptions, PrepareOptions, ReadOptions, SclmOptions
 
 
 @app.command
@@ -24,45 +25,41 @@ def demo(*, output: Output = Path("jcoexp-demo")) -> None:
 
 
 @app.command
-@with_flags(CssnOptions)
+@with_flags(CssnOptions, ReadOptions, PrepareOptions)
 def cssn(source: Path, /, *, output: Output, **options: Any) -> None:
     """Give every cell of a spatial slice its own gene network.
 
     Parameters
     ----------
     source
-        An h5ad file or a zarr store.
+        An h5ad file, a zarr store, an instrument's folder, a 10x matrix or a table.
     output
         Where to write the data with the result: .h5ad or .zarr.
     """
-    key = CssnOptions.parse(options).key_added
-    jx.io.check_output(output)
-    adata = jx.read(source)
-    jx.tl.cssn(adata, **options)
+    own = options_of(CssnOptions, options)
+    key = CssnOptions.parse(own).key_added
+    adata = load([source], output, options)
+    jx.tl.cssn(adata, **own)
     jx.write(adata, output)
     print(f"{jx.get.networks(adata, key)} written to {output}")
 
 
 @app.command
-@with_flags(SclmOptions)
+@with_flags(SclmOptions, ReadOptions, PrepareOptions)
 def sclm(*sources: Path, output: Output, **options: Any) -> None:
     """Find gene modules that one or several count datasets share.
 
     Parameters
     ----------
     sources
-        h5ad files or zarr stores. Several are several datasets, aligned by gene name.
+        h5ad files, zarr stores, 10x matrices or tables. Several are several datasets, aligned by
+        gene name.
     output
         Where to write the data with the result: .h5ad or .zarr.
     """
-    settings = SclmOptions.parse(options)
-    if not sources:
-        raise jx.InputError("Name at least one input file.")
-    if len(sources) > 1 and output.resolve() in {source.resolve() for source in sources}:
-        raise jx.InputError(f"The output {output} is one of several inputs. Name another file.")
-    jx.io.check_output(output)
-    adata = jx.read(sources, batch_key=settings.batch_key or "batch")
-    jx.tl.sclm(adata, **options)
+    own = options_of(SclmOptions, options)
+    adata = load(sources, output, options)
+    jx.tl.sclm(adata, **own)
     jx.write(adata, output)
-    record = adata.uns[settings.key_added]
+    record = adata.uns[SclmOptions.parse(own).key_added]
     print(f"{record['n_modules']} modules ({record['status']}) written to {output}")

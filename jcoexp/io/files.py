@@ -110,6 +110,10 @@ def check_output(path: PathLike) -> Path:
         raise InputError(f"The output {target} must end in .h5ad or .zarr.")
     if target.is_dir() and not (target.suffix == ".zarr" and _is_zarr(target)):
         raise InputError(f"The output {target} is a folder that is no zarr store; name another.")
+    if _is_zarr(target / "tables"):
+        raise InputError(
+            f"The output {target} is a SpatialData store, which a table must not replace."
+        )
     folder = next(parent for parent in target.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"The output {target} cannot be written: {folder} is no writable folder.")

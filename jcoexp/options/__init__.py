@@ -3,6 +3,7 @@
 from jcoexp.options.base import Options, takes
 from jcoexp.options.common import DataOptions, DeviceOptions
 from jcoexp.options.cssn import CssnOptions
+from jcoexp.options.exporting import EdgeOptions, NetworkExportOptions
 from jcoexp.options.parts import Part
 from jcoexp.options.preparing import ClusterOptions, PrepareOptions
 from jcoexp.options.reading import ReadOptions
@@ -13,7 +14,9 @@ __all__ = [
     "CssnOptions",
     "DataOptions",
     "DeviceOptions",
+    "EdgeOptions",
     "FitOptions",
+    "NetworkExportOptions",
     "Options",
     "Part",
     "PrepareOptions",

@@ -2,15 +2,10 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator
 
 from jcoexp.options.base import Options
 from jcoexp.options.common import Seed
-
-
-def _as_labels(value: Any) -> list[str]:
-    several = hasattr(value, "__iter__") and not isinstance(value, str)
-    return [str(label) for label in (value if several else [value])]
 
 
 class ClusterOptions(Options):
@@ -31,7 +26,9 @@ class PrepareOptions(ClusterOptions):
 
     drop_controls: bool = False
     """Drop blank and negative probes."""
-    drop_types: Annotated[list[str], BeforeValidator(_as_labels)] | None = None
+    drop_genes: list[str] | None = None
+    """Drop these genes."""
+    drop_types: list[str] | None = None
     """Drop the cells of these types, such as Ambiguous."""
     drop_unlabelled: bool = False
     """Drop cells that have no type."""
@@ -51,3 +48,10 @@ class PrepareOptions(ClusterOptions):
     """Drop all but this many of the most variable genes."""
     sample_key: str | None = None
     """The obs column of samples or slices; by default batch, if there is one."""
+
+    @field_validator("drop_genes", "drop_types", mode="before")
+    @classmethod
+    def _as_names(cls, value: Any) -> list[str] | None:
+        """One name stands for a list, and a cluster's number for its name."""
+        several = hasattr(value, "__iter__") and not isinstance(value, str)
+        return None if value is None else [str(name) for name in (value if several else [value])]

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from jcoexp.devices import Backend, Matrix, dense, read_rows, row_spans
 from jcoexp.errors import InputError, listing, suggestion
-from jcoexp.io.columns import Labels, labels, require_key
+from jcoexp.io.columns import Labels, labels, positions, require_key
 from jcoexp.io.controls import is_control
 from jcoexp.io.depth import remember_depth, whole_depth
 from jcoexp.io.matrices import find_matrix
@@ -58,6 +58,10 @@ def prepare(adata: ad.AnnData, **options: Any) -> ad.AnnData:
         work = _Work(adata.to_memory(copy=True), settings)
         if settings.drop_controls:
             work.drop_genes("drop_controls", is_control(work.adata.var), "are controls")
+        if settings.drop_genes:
+            genes = work.adata.var_names
+            positions(settings.drop_genes, genes.unique(), "genes")  # raises for an unknown name
+            work.drop_genes("drop_genes", genes.isin(settings.drop_genes), "are named")
         _filter_cells(work, settings)
         _filter_genes(work, settings)
     work.adata.uns["prepared"] = dict(adata.uns.get("prepared", {})) | work.dropped
@@ -165,8 +169,13 @@ def _detections(adata: ad.AnnData, layer: str | None, groups: np.ndarray) -> np.
 
 
 def _totals(matrix: Matrix) -> np.ndarray:
-    ones = np.ones(matrix.shape[1])
-    return np.concatenate([read_rows(matrix, rows) @ ones for rows in row_spans(matrix)])
+    """Missing values count as zero, so that dropping their gene leaves a finite depth."""
+    totals = np.empty(matrix.shape[0])
+    for rows in row_spans(matrix):
+        block = read_rows(matrix, rows).astype(float)
+        np.nan_to_num(block.data if sparse.issparse(block) else block, False, posinf=0, neginf=0)
+        totals[rows] = block.sum(axis=1)
+    return totals
 
 
 def _all_totals(adata: ad.AnnData) -> Iterator[np.ndarray]:

@@ -44,9 +44,23 @@ LAYOUTS = [
 ]
 """In order of preference, where a folder has several."""
 
+TABLE_NAMES = {
+    "expression": "expression|counts",
+    "coordinates": "coordinates|positions|locations",
+    "labels": "metadata|labels|annotations",
+}
+
 
 def read_output(path: Path, options: ReadOptions) -> ad.AnnData:
     """A table, a 10x matrix, or a folder that holds one, with the table of cells beside it."""
+    if tables := _named_tables(path):
+        expression = tables.pop("expression")
+        found = {role: file for role, file in tables.items() if getattr(options, role) is None}
+        log.info(f"Reading {listing(file.name for file in [expression, *found.values()])}.")
+        adata = read_output(expression, options.replace(**found))
+        for role, file in found.items():
+            adata = annotate(adata, file, role, options)
+        return adata
     source = path if _layout(path) or path.is_file() else _matrix_in(path)
     cells = None if options.coordinates else _cell_table(source)
     file = _matrix_in(source) if source.is_dir() else source
@@ -75,6 +89,20 @@ def read_output(path: Path, options: ReadOptions) -> ad.AnnData:
         outside = adata.obs["in_tissue"].to_numpy() == 0
         adata = leave_out_cells(adata, outside, "spots outside the tissue")
     return adata
+
+
+def _named_tables(folder: Path) -> dict[str, Path]:
+    """The tables of a folder that no instrument wrote, if their names leave no doubt."""
+    entries = sorted(folder.glob("[!.~]*"))
+    found = {
+        role: [file for file in entries if is_table(file) and re.search(word, file.name.lower())]
+        for role, word in TABLE_NAMES.items()
+    }
+    files = [file for files in found.values() for file in files]
+    clear = len(files) == len(set(files)) == sum(map(bool, found.values()))
+    if not (clear and found["expression"]) or any(map(_layout, entries)):
+        return {}
+    return {role: files[0] for role, files in found.items() if files}
 
 
 def _layout(path: Path) -> tuple[str, Layout] | None:

@@ -16,7 +16,7 @@ ID = _pattern(rf"#? ?({CELL_ID.pattern}|{GENE_ID.pattern}|id|name|index|row\.?na
 
 LABEL = _pattern(
     r".*(type|cluster|class|label|leiden|louvain|batch|sample|slice|section|region|[ ._-]id)s?"
-    r"|fov|id|entityid"
+    r"|fov|id|(entity|cluster|type|sample|cell)id"
 )
 """A column whose numbers name groups, and are kept as text."""
 

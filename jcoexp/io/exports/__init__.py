@@ -1,0 +1,1 @@
+"""Results in the formats of other programs. Each takes what `jcoexp.get` returns."""
