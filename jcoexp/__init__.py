@@ -6,28 +6,50 @@ from typing import TYPE_CHECKING, Any
 from jcoexp.errors import InputError
 
 if TYPE_CHECKING:
-    from jcoexp import cssn, devices, get, io, options, pairs, pl, pp, sclm, simulate, tl
+    from jcoexp import (
+        baselines,
+        cssn,
+        datasets,
+        devices,
+        get,
+        io,
+        metrics,
+        options,
+        pairs,
+        pl,
+        pp,
+        runs,
+        sclm,
+        simulate,
+        tl,
+    )
     from jcoexp.io import read, write
+    from jcoexp.runs import run
 
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
+    "baselines",
     "cssn",
+    "datasets",
     "devices",
     "get",
     "io",
+    "metrics",
     "options",
     "pairs",
     "pl",
     "pp",
     "read",
+    "run",
+    "runs",
     "sclm",
     "simulate",
     "tl",
     "write",
 ]
 
-_FUNCTIONS = {"read": "io", "write": "io"}
+_FUNCTIONS = {"read": "io", "write": "io", "run": "runs"}
 
 
 def __getattr__(name: str) -> Any:

@@ -38,6 +38,11 @@ def summed(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: gathered(np.asarray(leaf)[None]).sum(axis=0), tree)
 
 
+def meet() -> None:
+    """Wait until every process is here."""
+    gathered(np.zeros(1))
+
+
 def is_writer() -> bool:
     """Whether this is the one process that writes files."""
     return jax.process_index() == 0

@@ -8,16 +8,19 @@ from pathlib import Path
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: str | os.PathLike[str], *, discard: bool = False) -> Iterator[Path]:
     """Yield a path to write a file or folder at, which takes the place of ``path`` on success.
 
-    After an error or a kill, whatever was at ``path`` is as it was.
+    After an error or a kill, whatever was at ``path`` is as it was. ``discard`` leaves it so in
+    any case, for the processes of a job that are not its writer.
     """
     target = Path(path).expanduser().resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".jcoexp-", dir=target.parent) as scratch:
         draft = Path(scratch, target.name)
         yield draft
+        if discard:
+            return
         for file in draft.rglob("*") if draft.is_dir() else [draft]:
             if file.is_file():
                 with file.open("r+b") as written:

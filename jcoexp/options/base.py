@@ -61,7 +61,7 @@ def explain(
 
 
 def takes(model: type[Options]) -> Callable[[F], F]:
-    """Show a function's ``**options`` as the keywords of ``model``, in help and completion."""
+    """Show a function's ``**options`` as the keywords of ``model``, in help and configs."""
 
     def decorate(function: F) -> F:
         signature = inspect.signature(function)
@@ -73,6 +73,7 @@ def takes(model: type[Options]) -> Callable[[F], F]:
         function.__signature__ = signature.replace(  # type: ignore[attr-defined]
             parameters=[*own, *keywords]
         )
+        function.options = model  # type: ignore[attr-defined]
         return function
 
     return decorate

@@ -1,1 +1,7 @@
-"""Whole analyses: experiment configs, sweeps and the demo."""
+"""Experiments: configs, sweeps and their folders of results."""
+
+from jcoexp.runs.driver import run
+from jcoexp.runs.outcome import Outcome
+from jcoexp.runs.results import Results
+
+__all__ = ["Outcome", "Results", "run"]

@@ -13,6 +13,8 @@ _MODULES = {
     "module_validation": ["sclm_held_out", "sampler_diagnostics"],
     "scores": ["score_modules"],
     "preservation": ["module_preservation"],
+    "network_baselines": ["cts", "wgcna", "csn"],
+    "module_baselines": ["wgcna_modules", "csn_modules"],
     "degrees": ["variable_degree", "hubs"],
     "enrichment": ["enrich"],
     "cell_states": ["module_clusters", "cluster_markers", "compare_scores"],

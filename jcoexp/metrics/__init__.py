@@ -1,0 +1,19 @@
+"""How good a result is: edges against the truth, and modules against the truth or the data."""
+
+from jcoexp.metrics.clusters import ari, calinski_harabasz, davies_bouldin, dunn, gene_points
+from jcoexp.metrics.direction import metric
+from jcoexp.metrics.edges import Confusion, Curve, confusion, edge_error, roc
+
+__all__ = [
+    "Confusion",
+    "Curve",
+    "ari",
+    "calinski_harabasz",
+    "confusion",
+    "davies_bouldin",
+    "dunn",
+    "edge_error",
+    "gene_points",
+    "metric",
+    "roc",
+]

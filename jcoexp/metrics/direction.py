@@ -1,0 +1,16 @@
+"""Whether more of a metric is better."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def metric(*, higher_is_better: bool) -> Callable[[F], F]:
+    """Mark a function as a metric, so that a sweep knows which of its settings is best."""
+
+    def declare(function: F) -> F:
+        function.higher_is_better = higher_is_better  # type: ignore[attr-defined]
+        return function
+
+    return declare

@@ -1,0 +1,117 @@
+"""A config as a list of validated trials, each named by all that decides its result."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import jcoexp
+from jcoexp.errors import InputError
+from jcoexp.options import DeviceOptions, PrepareOptions
+from jcoexp.options.config import Config
+from jcoexp.runs.calls import Call, identity
+from jcoexp.runs.documents import Table, plain, sweep_of, with_key
+from jcoexp.runs.measures import METRICS
+from jcoexp.runs.methods import METHODS, parts_of
+from jcoexp.runs.sources import data_call
+from jcoexp.runs.steps import Step, plan_steps
+from jcoexp.runs.sweeps import settings
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting with one seed."""
+
+    name: str
+    seed: int
+    setting: Table
+    """The swept keys and their values."""
+    config: Config
+    data: Call
+    data_name: str
+    """The same for all trials that have the same prepared data."""
+    method: Call
+    metrics: dict[str, Call]
+    steps: list[Step]
+    resolved: Table
+    """The config of this trial alone, with every default filled in."""
+
+
+def plan(document: Table) -> list[Trial]:
+    """Every trial of a config. Whatever is wrong with any of them is raised here."""
+    trials: dict[tuple[str, int, str], Trial] = {}
+    for setting in settings(sweep_of(document)):
+        varied = document
+        for key in sorted(setting, key=lambda key: key.count(".")):
+            varied = with_key(varied, key, setting[key])
+        for seed in Config.parse(varied).seeds:
+            trial = _trial(varied, plain(setting), seed)
+            trials.setdefault((trial.name, seed, repr(trial.setting)), trial)
+    return list(trials.values())
+
+
+def as_json(value: Any, indent: int | None = None) -> str:
+    """JSON, in which paths and functions are written by name."""
+    return json.dumps(value, default=_named, indent=indent, sort_keys=indent is None)
+
+
+def _trial(table: Table, setting: Table, seed: int) -> Trial:
+    config = Config.parse(table)
+    device = {key: getattr(config, key) for key in DeviceOptions.model_fields}
+    offered = {key: value for key, value in device.items() if key in table} | {"seed": seed}
+    data, prepare = data_call(table["data"], seed), PrepareOptions.parse(config.prepare, "prepare.")
+    method = Call.of(config.method, METHODS, "method", offered)
+    parts, metrics = parts_of(method), _metrics(config.metrics, offered)
+    steps = plan_steps(config.analysis, config.figure, offered)
+
+    source = {"data": data.resolved(), "prepare": dict(prepare) if config.prepare else {}}
+    resolved = source | device
+    resolved |= {
+        "method": method.resolved()
+        | {key: {"name": p.name, **p.options} for key, p in parts.items()},
+        "metrics": {label: call.resolved() for label, call in metrics.items()},
+        "steps": [step.call.resolved() | {"save_as": step.name, "of": step.of} for step in steps],
+        "keep_result": config.keep_result,
+    }
+    calls = [data, method, *metrics.values(), *(step.call for step in steps)]
+    code = [part.source() for part in (*(call.part for call in calls), *parts.values())]
+    name = _hash(identity(resolved), seed, code, jcoexp.__version__)
+    data_name = _hash(identity(source), code[0])
+    return Trial(name, seed, setting, config, data, data_name, method, metrics, steps, resolved)
+
+
+def _metrics(specs: list[Any], offered: Table) -> dict[str, Call]:
+    """Each metric by its column's name."""
+    calls: dict[str, Call] = {}
+    for number, spec in enumerate(specs):
+        table = dict(spec) if isinstance(spec, dict) else {"name": spec}
+        label = table.pop("save_as", None)
+        call = Call.of(table, METRICS, f"metrics.{number}", offered)
+        label = str(label or call.part.short_name)
+        if not hasattr(call.part.function, "higher_is_better"):
+            raise InputError(
+                f"The metric {call.part.name!r} does not say whether higher is better. Decorate "
+                "it with @jx.metrics.metric(higher_is_better=…)."
+            )
+        if label in (*calls, *COLUMNS):
+            raise InputError(
+                f"metrics.{number} would replace the column {label!r}. Give it a save_as."
+            )
+        calls[label] = call
+    return calls
+
+
+COLUMNS = ("trial", "status", "seed", "compile_seconds", "run_seconds", "error")
+
+
+def _hash(*contents: Any) -> str:
+    return hashlib.sha256(as_json(contents).encode()).hexdigest()[:12]
+
+
+def _named(value: Any) -> Any:
+    if isinstance(value, PurePath):
+        return value.as_posix()
+    return (
+        value.tolist() if hasattr(value, "tolist") else getattr(value, "__qualname__", repr(value))
+    )
