@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 import jcoexp as jx
@@ -44,11 +45,44 @@ def test_sclm_takes_several_files(cohort, tmp_path, monkeypatch):
     assert jx.get.modules(jx.read("out.h5ad")).equals(jx.get.modules(cohort))
 
 
+def test_cssn_reads_and_prepares_tables(counted_tissue, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    counted_tissue.to_df().T.to_csv("counts.csv.gz")
+    pd.DataFrame(counted_tissue.obsm["spatial"], counted_tissue.obs_names, ["x", "y"]).to_csv(
+        "1,2.csv"
+    )
+    flags = (
+        "--genes-in rows --coordinates 1,2.csv --cluster --cell-type-key kind --drop-genes gene2"
+    )
+    assert main(f"cssn counts.csv.gz -o out.h5ad --method paper {flags}".split()) == 0
+    adata = jx.pp.prepare(counted_tissue, cluster=True, cell_type_key="kind", drop_genes="gene2")
+    jx.tl.cssn(adata, method="paper", cell_type_key="kind")
+    assert jx.get.networks(jx.read("out.h5ad")).degree().equals(jx.get.networks(adata).degree())
+
+
+def test_convert_filters_samples(cohort, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cohort[:70].to_df().to_csv("large.csv")
+    cohort[70:].to_df().to_csv("small.csv")
+    command = "convert large.csv small.csv -o out.zarr --batch-key donor --min-cells-per-sample 60"
+    assert main(command.split()) == 0
+    assert list(jx.read("out.zarr").obs["donor"]) == ["large"] * 70
+
+
+def test_filtered_data_never_replace_their_source(tissue, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    jx.write(tissue, "in.h5ad")
+    assert main(["convert", "in.h5ad", "-o", "in.h5ad", "--drop-genes", "gene1"]) == 1
+    assert "would lose" in capsys.readouterr().err
+    assert jx.read("in.h5ad").shape == tissue.shape
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
         ("cssn in.h5ad -o out.h5ad --cell-type-key kind", "--cell-type-key 'kind' not found"),
         ("cssn in.h5ad -o out.h5ad --m-info many", "--m-info 'many'"),
+        ("cssn in.h5ad -o out.h5ad --min-cells-per-type 999", "--min-cells-per-type 999 would"),
         ("cssn absent.h5ad -o out.h5ad", "does not exist"),
         ("cssn in.h5ad -o out.csv", "must end in .h5ad"),
         ("sclm in.h5ad -o out.h5ad", "needs counts"),

@@ -47,6 +47,10 @@ def combine(datasets: Mapping[str, ad.AnnData], *, batch_key: str = "batch") -> 
     for key in joined.obs.columns[joined.obs.dtypes == object]:  # noqa: E721
         joined.obs[key] = joined.obs[key].map(str, na_action="ignore").astype("category")
 
+    for key in ("cells_left_out", "features_left_out"):  # as the readers listed them
+        if listed := [adata.uns[key] for adata in parts if key in adata.uns]:
+            joined.uns[key] = pd.unique(np.concatenate(listed))
+
     left_out = first.append(others).difference(shared)
     joined.uns["genes_left_out"] = left_out.to_numpy(object)
     if len(left_out):

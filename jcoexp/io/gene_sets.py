@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -10,13 +11,15 @@ from jcoexp.errors import InputError, listing
 from jcoexp.io.atomic import replacing
 
 WEIGHT = re.compile(r",\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$")
+ACCESSION = re.compile(r"[A-Za-z-]+[:_]?\d{3,}")
 
 
-def read_gmt(path: str | os.PathLike[str]) -> dict[str, list[str]]:
+def read_gmt(path: str | os.PathLike[str], *, described: bool = False) -> dict[str, list[str]]:
     """The gene sets of a GMT file, which may be gzipped, in the file's order.
 
     Comment lines (``#``), blank lines and weights after a gene (``TP53,0.8``) are ignored. A gene
-    is listed once in a set, and lines with the same name are one set.
+    is listed once in a set, and lines with the same name are one set. With ``described``, a set
+    that is named by an accession alone is called "its description (GO:0006103)".
     """
     source = Path(path).expanduser()
     sets: dict[str, dict[str, None]] = {}
@@ -33,6 +36,8 @@ def read_gmt(path: str | os.PathLike[str]) -> dict[str, list[str]]:
                         f"Line {number} of {source} is no gene set: {line.strip()[:60]!r}. A GMT "
                         "line has a name, a description and genes, separated by tabs."
                     )
+                if described and ACCESSION.fullmatch(name) and re.search(r"\w\w\w", rest[0]):
+                    name = name if "://" in rest[0] or rest[0] == name else f"{rest[0]} ({name})"
                 genes = (WEIGHT.sub("", gene) if "," in gene else gene for gene in rest[1:] if gene)
                 sets.setdefault(name, {}).update(dict.fromkeys(genes))
     except UnicodeDecodeError as error:
@@ -46,6 +51,7 @@ def read_gmt(path: str | os.PathLike[str]) -> dict[str, list[str]]:
 
 def _fields(line: str) -> list[str]:
     """A spreadsheet quotes fields that hold commas. A quote that is never closed is plain text."""
+    line = line if line.isascii() else unicodedata.normalize("NFC", line).replace("\xa0", " ")
     fields = [field.strip() for field in line.split("\t")]
     if '"' not in line:
         return fields

@@ -18,6 +18,7 @@ from jcoexp.tl.values import Values, read_values
 log = logging.getLogger("jcoexp")
 
 N_GENES, N_COMPONENTS, N_NEIGHBOURS = 2000, 30, 20
+MOST_EXACT = 200_000
 LARGEST_SCORE = 10
 """Standardised values are cut here, so that no component describes a single cell."""
 WEAKEST_LINK = 1 / 15
@@ -108,7 +109,7 @@ def shared_neighbours(points: np.ndarray) -> sparse.coo_array:
 
 def _nearest(points: np.ndarray, k: int) -> np.ndarray:
     """Exact neighbours while they are quick, and those of nearest-neighbour descent beyond."""
-    if len(points) > 100_000:
+    if len(points) > MOST_EXACT:
         from pynndescent import NNDescent
 
         return NNDescent(points, n_neighbors=k, random_state=0).neighbor_graph[0]

@@ -153,7 +153,8 @@ def match_rows(table: Annotations, cells: pd.Index) -> tuple[str, np.ndarray] | 
     others = [
         name
         for k, (name, column) in enumerate(table.columns.items())
-        if name not in named and ((k == 0 and not named) or not NUMBER.fullmatch(str(column[0])))
+        if name not in named
+        and (not NUMBER.fullmatch(str(column[0])) if k else not (named and is_count(column)))
     ]
     for spell in (pd.Index, _as_in_r):
         wanted = spell(cells)
@@ -164,6 +165,12 @@ def match_rows(table: Annotations, cells: pd.Index) -> tuple[str, np.ndarray] | 
                 best = max(shared, key=shared.__getitem__)
                 return best, _rows(table.path, found[best], wanted)
     return None
+
+
+def is_count(column: pa.Array) -> bool:
+    """Whether a column only counts the rows, as R and pandas do where they have no names."""
+    first = [text.strip() for text in column[:20].to_pylist()]
+    return any(first == [str(start + k) for k in range(len(first))] for start in (0, 1))
 
 
 def _as_in_r(ids: pd.Index) -> pd.Index:
@@ -211,13 +218,23 @@ def annotate(adata: ad.AnnData, path: Path, role: str, options: ReadOptions) -> 
         adata = leave_out_cells(adata, absent, f"cells that {path.name} does not place")
         adata.obsm["spatial"] = table.coordinates(axes)
         others = [name for name in others if name not in axes and name not in adata.obs]
+    elif not others:
+        raise InputError(f"{path} has cell ids, but no column of labels beside them.")
     elif absent.any():
         log.warning(f"{path.name} has no row for {absent.sum():,} cells: {listing(cells[absent])}.")
     if replaced := [name for name in others if name in adata.obs]:
         log.warning(f"The columns {listing(replaced)} of {path.name} replace those in obs.")
     for name in others:
         adata.obs[name] = pd.Series(table.typed(name, options.missing), cells[~absent])
+    name_cell_types(adata.obs, others)
     return adata
+
+
+def name_cell_types(obs: pd.DataFrame, columns: list[str]) -> None:
+    """Repeat a column such as "Cell Type" under the name that the methods look for."""
+    found = [name for name in columns if names.CELL_TYPE.fullmatch(name)]
+    if len(found) == 1 and "cell_type" not in obs:
+        obs["cell_type"] = obs[found[0]]
 
 
 def _axes(path: Path, columns: list[str]) -> list[str]:

@@ -12,7 +12,13 @@ from scipy import sparse
 
 from jcoexp.errors import InputError, listing
 from jcoexp.io.readers import names
-from jcoexp.io.readers.annotations import Annotations, column_names, match_rows, read_annotations
+from jcoexp.io.readers.annotations import (
+    Annotations,
+    column_names,
+    match_rows,
+    name_cell_types,
+    read_annotations,
+)
 from jcoexp.io.readers.grid import Block, Grid
 from jcoexp.io.readers.numbers import MISSING, NUMBER
 from jcoexp.io.readers.report import leave_out_cells
@@ -29,50 +35,66 @@ def read_expression(path: Path, options: ReadOptions) -> ad.AnnData:
 
     Columns of text, coordinates and the like become annotations of the rows.
     """
-    grid = Grid(path, options)
+    matrix, columns, table = _parse(Grid(path, options))
+    key = _id_column(table, options)
+    rows = table.ids(key) if key else pd.RangeIndex(1, matrix.shape[0] + 1).astype(str)
+    if not key and (options.genes_in == "rows" or names.look(columns) < 0):
+        raise InputError(f"{path} has no column that names its rows. Add the genes' names.")
+    if len(rows) > 1 and names.TOTAL.fullmatch(rows[-1]):
+        log.warning(f"Left out the last row of {path.name}, {rows[-1]!r}.")
+        matrix, rows = matrix[:-1], rows[:-1]
+        table.columns = {name: column[:-1] for name, column in table.columns.items()}
+    if (blank := rows == "").any():
+        raise InputError(f"Row {blank.argmax() + 1:,} under the header of {path} has no name.")
+
+    axes = [] if options.genes_in == "rows" else names.coordinate_columns(list(table.columns))
+    genes_in: str = options.genes_in
+    if genes_in == "auto":
+        genes_in = "columns" if axes or not key else _orientation(path, key, rows, columns, options)
+    if others := [name for name in table.columns if name not in (key, "column 1", *axes)]:
+        log.info(f"Read the columns {listing(others, 10)} of {path.name} as annotations.")
+    about_rows = pd.DataFrame({name: table.typed(name, options.missing) for name in others}, rows)
+    if genes_in == "rows":
+        return _transposed(path, matrix, about_rows, columns)
+
+    name_cell_types(about_rows, others)
+    adata = _assembled(path, matrix, about_rows, pd.DataFrame(index=columns))
+    if axes:
+        adata.obsm["spatial"] = table.coordinates(axes)
+    if key == "cell_ID" and "fov" in others:
+        background = np.asarray(adata.obs_names.str.endswith("_0"))
+        adata = leave_out_cells(adata, background, "background rows, of transcripts in no cell")
+    return adata
+
+
+def _parse(grid: Grid) -> tuple[sparse.csr_matrix, pd.Index, Annotations]:
+    """The numbers, the names of their columns, and the other columns."""
     described = _annotation_columns(grid)
     measured = np.setdiff1d(grid.used, described)
     columns = pd.Index([grid.header[k] for k in measured])
     _require_names(grid, columns)
-
     matrices, texts = [], []
     for block in grid.blocks():
         matrices.append(_values(grid, block, measured))
         texts.append([block.column(k) for k in described])
-    matrix = sparse.vstack(matrices, "csr")
-    del matrices
-    parts = map(pa.concat_arrays, zip(*texts, strict=True))
-    titles = column_names(grid.header, described, path)
-    table = Annotations(path, dict(zip(titles, parts, strict=True)), grid.numbers)
+    titles = column_names(grid.header, described, grid.path)
+    parts = dict(zip(titles, map(pa.concat_arrays, zip(*texts, strict=True)), strict=True))
+    return sparse.vstack(matrices, "csr"), columns, Annotations(grid.path, parts, grid.numbers)
 
-    key = _id_column(table, options)
-    rows = table.ids(key) if key else pd.RangeIndex(1, matrix.shape[0] + 1).astype(str)
-    axes = names.coordinate_columns(titles)
-    genes_in: str = options.genes_in
-    if genes_in == "auto":
-        genes_in = "columns" if axes or not key else _orientation(path, key, rows, columns, options)
-    others = [name for name in titles if name not in (key, "column 1", *axes)]
-    if others:
-        log.info(f"Read the columns {listing(others, 10)} of {path.name} as annotations.")
-    about_rows = pd.DataFrame({name: table.typed(name, options.missing) for name in others}, rows)
 
-    kept = slice(-1 if len(rows) > 1 and names.TOTAL.fullmatch(rows[-1]) else None)
-    if kept.stop:
-        log.warning(f"Left out the last row of {path.name}, {rows[-1]!r}.")
-        matrix, about_rows = matrix[kept], about_rows.iloc[kept]
-    if (blank := about_rows.index == "").any():
-        raise InputError(f"Row {blank.argmax() + 1:,} under the header of {path} has no name.")
-    frames = [about_rows, pd.DataFrame(index=columns)]
-    if genes_in == "rows":
-        matrix, frames = matrix.T.tocsr(), frames[::-1]
-    _check(path, matrix, frames[0].index, frames[1].index)
-    dense = matrix.nnz > np.prod(matrix.shape) / 2
-    adata = ad.AnnData(matrix.toarray() if dense else matrix, *frames)
-    if axes and genes_in == "columns":
-        adata.obsm["spatial"] = table.coordinates(axes)[kept]
-    if key == "cell_ID" and "fov" in titles:
-        background = np.asarray(adata.obs_names.str.endswith("_0"))
-        adata = leave_out_cells(adata, background, "rows of transcripts outside all cells")
+def _transposed(
+    path: Path, matrix: sparse.csr_matrix, var: pd.DataFrame, cells: pd.Index
+) -> ad.AnnData:
+    """Rows such as x, y and cluster stand among the genes, and describe the cells."""
+    axes = names.coordinate_columns(var.index)
+    about = var.index.isin(axes) | [bool(names.NOT_EXPRESSION.fullmatch(n)) for n in var.index]
+    obs = pd.DataFrame(matrix[about].toarray().T, cells, var.index[about], float)
+    if about.any():
+        log.info(f"Read the rows {listing(obs, 10)} of {path.name} as annotations.")
+        matrix, var = matrix[~about], var[~about]
+    adata = _assembled(path, matrix.T, obs.drop(columns=axes), var)
+    if axes:
+        adata.obsm["spatial"] = obs[axes].to_numpy()
     return adata
 
 
@@ -200,7 +222,10 @@ def _share_known(table: Annotations, ids: pd.Index) -> float:
     return 0.0 if match is None else float((match[1] >= 0).mean())
 
 
-def _check(path: Path, matrix: sparse.csr_matrix, cells: pd.Index, genes: pd.Index) -> None:
+def _assembled(
+    path: Path, matrix: sparse.spmatrix, obs: pd.DataFrame, var: pd.DataFrame
+) -> ad.AnnData:
+    cells, genes = obs.index, var.index
     if cells.has_duplicates:
         repeated = cells[cells.duplicated()].unique()
         rounded = " A spreadsheet has rounded the ids." if "e+" in repeated[0].lower() else ""
@@ -212,5 +237,7 @@ def _check(path: Path, matrix: sparse.csr_matrix, cells: pd.Index, genes: pd.Ind
     if (bad := ~np.isfinite(matrix.data)).any():
         log.warning(
             f"{path.name} has {bad.sum():,} missing or infinite values, in the genes "
-            f"{listing(genes[np.unique(matrix.indices[bad])])}. No method accepts them."
+            f"{listing(genes[np.unique(matrix.tocoo().col[bad])])}. No method accepts them."
         )
+    dense = matrix.nnz > np.prod(matrix.shape) / 2
+    return ad.AnnData(matrix.toarray(order="C") if dense else matrix.tocsr(), obs, var)

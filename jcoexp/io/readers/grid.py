@@ -38,10 +38,10 @@ def is_table(path: Path) -> bool:
 
 def tidy(text: str) -> str:
     """A name without surrounding space, or the apostrophe that kept it from being a formula."""
-    text = text.strip()
+    text = text.replace("\0", "").strip()
     if text[:1] == "'" and FORMULA.match(text, 1):
         return text[1:]
-    return text if text.isascii() else unicodedata.normalize("NFC", text)
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 class Block(NamedTuple):
@@ -89,6 +89,7 @@ class Grid:
         width = len(self.header)
         self.head = [row[:width] + [""] * (width - len(row)) for row in self.head]
         self.used = [k for k in range(width) if self.header[k] or any(row[k] for row in self.head)]
+        self._unused = sorted(set(range(width)).difference(self.used))
 
     def without_header(self) -> None:
         """Take the row that seemed to be the header as data."""
@@ -125,7 +126,7 @@ class Grid:
                 texts[k] = self._fitted(lines[k], texts[k].split(JOINT))
             rows = pc.split_pattern(pa.array(texts), JOINT)
         block = Block(np.array(lines), rows.flatten())
-        for position in set(range(width)).difference(self.used):
+        for position in self._unused:
             filled = pc.indices_nonzero(pc.not_equal(block.column(position), ""))
             if len(filled) and block.column(position)[filled[0].as_py()].as_py().strip():
                 raise InputError(

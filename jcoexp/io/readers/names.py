@@ -1,7 +1,7 @@
 """What the names in a table say about its columns and its orientation."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -19,6 +19,8 @@ LABEL = _pattern(
     r"|fov|id|(entity|cluster|type|sample|cell)id"
 )
 """A column whose numbers name groups, and are kept as text."""
+
+CELL_TYPE = _pattern(r"cell[ ._-]?types?")
 
 NOT_EXPRESSION = _pattern(
     r"(cell[ ._-]?)?(type|cluster|class|label|area|volume)|leiden|louvain|seurat_clusters|batch"
@@ -50,7 +52,7 @@ _NAMED_AXES = [
 ]
 
 
-def coordinate_columns(columns: Sequence[str]) -> list[str]:
+def coordinate_columns(columns: Iterable[str]) -> list[str]:
     """The columns named as x, y and perhaps z are, best of all as global positions."""
     plain = {name: re.sub(r"[\W_]", "", name).lower() for name in columns if len(name) < 40}
     plain = {name: text for name, text in plain.items() if re.search("[xyz]|spatial|image", text)}

@@ -44,10 +44,10 @@ class NumberReader:
         except pa.ArrowInvalid:
             valid = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf(inity)?|nan))$"
             first = int(np.argmin(np.asarray(pc.match_substring_regex(plain, valid))[codes]))
+            comma = " with a decimal comma" if self._mark == "," else ""
             raise InputError(
                 f"{self._path} has {texts[first].as_py()[:40]!r} in {place(first)}, which is no "
-                f"number{f' with the decimal mark {self._mark!r}' if self._mark else ''}. Mend or "
-                "remove it."
+                f"number{comma}. Mend or remove it."
             ) from None
 
     def learn(self, texts: pa.Array, place: Callable[[int], str]) -> None:
@@ -65,8 +65,8 @@ class NumberReader:
                 return
             if pc.any(either).as_py():
                 doubtful[mark] = pc.index(either, True).as_py()
-        # Only where semicolons hint at a European spreadsheet might 1.234 be a thousand.
-        if "," in doubtful or (doubtful and self._delimiter == ";"):
+        # A spreadsheet that writes a thousand as 1.000 puts semicolons or tabs between fields.
+        if "," in doubtful or (doubtful and self._delimiter in (";", "\t")):
             first = min(doubtful.values())
             raise InputError(
                 f"{self._path} has {texts[first].as_py()!r} in {place(first)}, whose mark may be "
