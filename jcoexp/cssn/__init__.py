@@ -1,6 +1,7 @@
 """CSSN (Yu and Luo, 2021): a gene network for every cell of a spatial slice."""
 
 from jcoexp.cssn.expression import Expression, type_moments
+from jcoexp.cssn.likelihood import log_likelihood
 from jcoexp.cssn.model import (
     correlation,
     log_cpm,
@@ -23,6 +24,7 @@ __all__ = [
     "correlation",
     "fit",
     "log_cpm",
+    "log_likelihood",
     "posterior",
     "posterior_covariance",
     "scatter",

@@ -47,15 +47,32 @@ class Expression:
     """Each cell's type, numbered from 0."""
     depth: np.ndarray | None = None
     """Each cell's total count, if the values are to become log2(1 + CPM)."""
+    hidden: np.ndarray | None = None
+    """A mask of the cells that are held out, whose values no fit may use."""
+
+    @property
+    def observed(self) -> np.ndarray:
+        """A mask of the cells to fit."""
+        return np.ones(len(self.types), bool) if self.hidden is None else ~self.hidden
 
     def loaded(self, cells: slice) -> "Expression":
         """A span of cells, in memory."""
-        depth = None if self.depth is None else self.depth[cells]
-        return Expression(read_rows(self.values, cells), self.types[cells], depth)
+        per_cell = jax.tree.map(lambda each: each[cells], (self.types, self.depth, self.hidden))
+        return Expression(read_rows(self.values, cells), *per_cell)
 
     def block(self, cells: np.ndarray, genes: np.ndarray | None, dtype: np.dtype) -> Cells:
         values = dense(read_rows(self.values, cells, genes), dtype)
         return Cells(values, self.types[cells], None if self.depth is None else self.depth[cells])
+
+    def standardized(
+        self, standardizer: Standardizer, cells: np.ndarray, dtype: np.dtype
+    ) -> np.ndarray:
+        """Cells × genes: x̃ of some cells, on the host."""
+        block = self.block(cells, None, dtype)
+        values = block.values if block.depth is None else np.asarray(block.normalized(), dtype)
+        mean, deviation = standardizer.mean.astype(dtype), standardizer.deviation.astype(dtype)
+        scale = np.divide(1, deviation, np.zeros_like(deviation), where=deviation > 0)
+        return (values - mean[block.types]) * scale[block.types]
 
 
 @compiled
@@ -99,8 +116,9 @@ def _scatters(
 ) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
     """The type, size, mean and scatter of pieces that each hold cells of one type."""
     size = CELLS_A_SCATTER * len(backend.devices)
-    order = np.argsort(expression.types, kind="stable")
-    by_type = np.split(order, np.cumsum(np.bincount(expression.types))[:-1])
+    observed = np.flatnonzero(expression.observed)
+    order = observed[np.argsort(expression.types[observed], kind="stable")]
+    by_type = np.split(order, np.cumsum(np.bincount(expression.types[observed]))[:-1])
     pieces = [cells[span] for cells in by_type for span in spans(len(cells), size)]
 
     def work(cells: np.ndarray) -> tuple[int, int, np.ndarray, np.ndarray]:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jcoexp.cssn.expression import Expression, Standardizer, type_moments
@@ -45,11 +44,10 @@ class Tissue:
         return self.neighbourhoods.composition(self.types, self.backend)
 
     def standardized(self, cells: np.ndarray) -> np.ndarray:
-        """Cells × genes: the values of some cells, standardised within their types."""
-        block = self.expression.block(cells, None, self.backend.dtype)
+        """Cells × genes: some cells' values, standardised within types; zeros if held out."""
         with self.backend.active():
-            standardizer, block = jax.device_put(self.backend.cast((self.standardizer, block)))
-            return np.asarray(standardizer(block))
+            values = self.expression.standardized(self.standardizer, cells, self.backend.dtype)
+        return values * self.expression.observed[cells, None]
 
 
 def neighbourhood(tissue: Tissue) -> Prior:

@@ -1,13 +1,13 @@
 """``jx.tl.cssn``."""
 
 import logging
-from typing import Any
+from typing import Any, NamedTuple
 
 import anndata as ad
 import numpy as np
 
-from jcoexp.cssn import PRIORS, Expression, Neighbourhoods, fit
-from jcoexp.devices import Matrix, in_memory, require_memory
+from jcoexp.cssn import PRIORS, Expression, FactoredNetworks, Neighbourhoods, fit
+from jcoexp.devices import Backend, Matrix, in_memory, require_memory
 from jcoexp.errors import InputError
 from jcoexp.io.columns import labels, numbers
 from jcoexp.io.matrices import Linked
@@ -60,8 +60,25 @@ def cssn(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     (200, 20)
     """
     settings = CssnOptions.parse(options)
-    key, backend = settings.key_added, backend_for(settings)
-    require_free(adata, key, "cssn", copy)
+    require_free(adata, settings.key_added, "cssn", copy)
+    fitted = fit_networks(adata, settings, backend_for(settings))
+    result = store(adata, network_slots(adata, settings.key_added, *fitted), copy)
+    return result if copy else None
+
+
+class Fitted(NamedTuple):
+    """A result that is not stored yet."""
+
+    genes: np.ndarray
+    networks: FactoredNetworks
+    neighbourhoods: Neighbourhoods
+    record: dict[str, Any]
+
+
+def fit_networks(
+    adata: ad.AnnData, settings: CssnOptions, backend: Backend, hidden: np.ndarray | None = None
+) -> Fitted:
+    """Check the input and fit it, without the values of the ``hidden`` cells."""
     prior = Part.resolve(settings.prior, PRIORS, "prior")
     types = labels(adata.obs, settings.cell_type_key, "cell_type_key")
     coordinates, slices = read_slices(adata, settings)
@@ -76,7 +93,7 @@ def cssn(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     source: Matrix = Linked(values.matrix, genes)
     if in_memory(values.matrix):
         source = values.load(genes, backend.dtype, slice(None), copy=True)
-    expression = Expression(source, types.codes, depth)
+    expression = Expression(source, types.codes, depth, hidden)
     neighbourhoods = Neighbourhoods.of(coordinates, settings.m_info, slices.codes)
     networks = fit(expression, neighbourhoods, nu=nu, prior=prior, backend=backend)
 
@@ -88,8 +105,7 @@ def cssn(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
         types=np.array(types.names, object),
         slices=np.array(slices.names, object),
     )
-    result = store(adata, network_slots(adata, key, genes, networks, neighbourhoods, record), copy)
-    return result if copy else None
+    return Fitted(genes, networks, neighbourhoods, record)
 
 
 def _depth(adata: ad.AnnData, values: Values, settings: CssnOptions) -> np.ndarray | None:
