@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     )
     from jcoexp.io import read, write
     from jcoexp.runs import run
+    from jcoexp.runs.reports import report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "pl",
     "pp",
     "read",
+    "report",
     "run",
     "runs",
     "sclm",
@@ -49,7 +51,7 @@ __all__ = [
     "write",
 ]
 
-_FUNCTIONS = {"read": "io", "write": "io", "run": "runs"}
+_FUNCTIONS = {"read": "io", "write": "io", "run": "runs", "report": "runs.reports"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,1 +1,197 @@
-"""The commands that analyse and report a result."""
+"""The commands that analyse, draw and report a result."""
+
+import inspect
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+import jcoexp as jx
+from jcoexp.cli.base import Output, app, with_flags
+from jcoexp.errors import listing, suggestion
+from jcoexp.options import Options, analyses
+from jcoexp.options.text import as_flags, from_text
+
+GROUP = Group("Analyses of a result", sort_key=1)
+ANALYSES: dict[str, tuple[type[Options], str]] = {
+    "variable_degree": (analyses.DegreeOptions, "List the genes whose degree varies most."),
+    "hubs": (analyses.DegreeOptions, "List the genes with the most edges."),
+    "enrich": (analyses.EnrichOptions, "Test modules or gene lists against a GMT file."),
+    "module_clusters": (analyses.StateOptions, "Cluster cells by module scores, with a UMAP."),
+    "cluster_markers": (analyses.MarkerOptions, "List the marker genes of those clusters."),
+    "compare_scores": (analyses.ScoreComparisonOptions, "Compare module scores between groups."),
+    "compare_modules": (analyses.ModuleComparisonOptions, "Compare the modules of several fits."),
+    "survival": (analyses.SurvivalOptions, "Relate a module's score to survival in a cohort."),
+}
+ROWS_PRINTED, COLUMNS_PRINTED = 60, 13
+
+TableOutput = Annotated[
+    Path | None,
+    Parameter(alias="-o", help="A .csv, .tsv, .parquet or .xlsx file; by default, print the top."),
+]
+Source = Annotated[Path, Parameter(help="The result: an h5ad file or a zarr store.")]
+Saved = Annotated[
+    Path | None,
+    Parameter(help="Also write the data with its clusters, for the markers and plots to use."),
+]
+Plot = Literal[
+    "types", "degree", "edge", "module", "values", "degree-violins", "network-heatmap",
+    "network-graph", "latent", "module-heatmap", "convergence", "model-choice", "umap",
+    "score-violins", "score-means", "markers", "enrichment", "survival", "module-similarity",
+    "module-dendrogram", "roc", "sweep",
+]  # fmt: skip
+
+
+def _add_analysis(name: str, model: type[Options], summary: str) -> None:
+    def command(source: Source, /, *, output: TableOutput = None, **options: Any) -> None:
+        _analyse(name, source, output, None, options)
+
+    def saving(
+        source: Source, /, *, output: TableOutput = None, save: Saved = None, **options: Any
+    ) -> None:
+        _analyse(name, source, output, save, options)
+
+    chosen: Any = saving if name == "module_clusters" else command
+    chosen.__name__, chosen.__doc__ = name, summary
+    flagged: Any = with_flags(model)(chosen)
+    required = {key for key, field in model.model_fields.items() if field.is_required()}
+    flagged.__signature__ = inspect.Signature(
+        [
+            each.replace(default=each.empty) if each.name in required else each
+            for each in flagged.__signature__.parameters.values()
+        ]
+    )
+    app.command(flagged, group=GROUP)
+
+
+for _name, (_model, _summary) in ANALYSES.items():
+    _add_analysis(_name, _model, _summary)
+
+
+def _analyse(
+    name: str, source: Path, output: Path | None, save: Path | None, options: dict[str, Any]
+) -> None:
+    from jcoexp.io.table_writer import table_suffix
+
+    if name == "compare_modules":
+        options.setdefault("label", source.stem)
+    ANALYSES[name][0].parse(options)
+    if output is not None:
+        table_suffix(output)
+        _require_other(output, source, options.get("bulk"))
+    if save is not None:
+        jx.io.check_output(save)
+    adata = jx.read(source)
+    table = getattr(jx.tl, name)(adata, **options)
+    if save is not None:
+        jx.write(adata, save)
+    if output is not None:
+        jx.io.write_table(table, output)
+        print(f"{len(table):,} rows written to {output}")
+    if output is None or name == "survival":
+        print(_excerpt(name, table))
+
+
+def _excerpt(name: str, table: Any) -> str:
+    """The rows most worth reading."""
+    if name == "survival":
+        table = table.drop_duplicates("module").loc[:, :"q"]
+    elif name == "enrich":
+        table = table.sort_values(["q", "p"]).drop(columns=["list_size", "background"]).head(20)
+    elif name == "module_clusters":
+        table = table["cluster"].value_counts().reset_index(name="cells")
+    shown = table.iloc[:ROWS_PRINTED, :COLUMNS_PRINTED]
+    more = f"\n… and {len(table) - len(shown):,} more rows; -o writes all." * (
+        len(table) > len(shown)
+    )
+    text = shown.to_string(index=False, float_format="{:.3g}".format, max_colwidth=45, na_rep="")
+    return text + more if len(table) else "The table is empty."
+
+
+def _require_other(output: Path, *inputs: Any) -> None:
+    if any(each is not None and Path(str(each)).resolve() == output.resolve() for each in inputs):
+        raise jx.InputError(f"The output {output} is an input. Name another file.")
+
+
+@app.command(group=GROUP)
+def plot(kind: Plot, source: Path, /, *names: str, output: Output, **options: str) -> None:
+    """Draw one plot of jx.pl, as in: jcoexp plot edge result.h5ad Pak3 Grpr -o edge.png
+
+    Parameters
+    ----------
+    kind
+        The plot.
+    source
+        The result, or for the last six plots the table of that analysis.
+    names
+        What to draw: a gene, two genes, a cell, a module or a column.
+    output
+        The figure: .png, .pdf or .svg.
+    options
+        The plot's options, such as --groupby cell_type or --thresholded true.
+    """
+    from jcoexp.pl.canvas import check_figure_path
+
+    check_figure_path(output)
+    function = getattr(jx.pl, kind.replace("-", "_"))
+    data, *parameters, _ = inspect.signature(function).parameters.values()
+    arguments = _arguments(kind, parameters, names, options)
+    content = jx.read(source) if data.name == "adata" else jx.io.read_table(source)
+    if "cell" in arguments and arguments["cell"] not in content.obs_names:
+        arguments["cell"] = from_text(arguments["cell"])
+    figure, (ax,) = jx.pl.panels(1)
+    try:
+        function(content, **arguments, ax=ax)
+    except jx.InputError as error:
+        flags = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+        raise jx.InputError(as_flags(str(error), flags or ["ax"])) from error
+    jx.pl.save(figure, output, dpi=200)
+    print(f"Written to {output}")
+
+
+def _arguments(
+    kind: str, parameters: list[inspect.Parameter], names: tuple[str, ...], options: dict[str, str]
+) -> dict[str, Any]:
+    """What was typed, checked against the plot's own signature."""
+    from pydantic import create_model
+
+    known = {each.name: each for each in parameters}
+    places = [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY]
+    typed: dict[str, Any] = {key.replace("-", "_"): text for key, text in options.items()}
+    if unknown := sorted(typed.keys() - known.keys()):
+        hint = suggestion(unknown[0], known) or f" It takes {listing(known, 12)}."
+        raise jx.InputError(f"The plot {kind} has no option {unknown[0]!r}.{hint}")
+    typed |= dict(zip(places, names, strict=False))
+    missing = [key for key in known if key not in typed and known[key].default is known[key].empty]
+    if missing or len(names) > len(places):
+        usage = [key.upper() if key in places else f"--{key} {key.upper()}" for key in known]
+        needed = [word for word, key in zip(usage, known, strict=True) if key in places + missing]
+        raise jx.InputError(f"Usage: jcoexp plot {kind} SOURCE {' '.join([*needed, '-o FIGURE'])}")
+    for key in typed.keys() & {"genes", "by"}:
+        typed[key] = from_text(typed[key])
+    fields: dict[str, Any] = {key: (known[key].annotation, ...) for key in typed}
+    return dict(create_model("PlotOptions", __base__=Options, **fields).parse(typed))
+
+
+@app.command(group=GROUP)
+def report(
+    source: Path,
+    /,
+    *,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    gene_sets: Path | None = None,
+) -> None:
+    """Write one self-contained HTML page about a result or a sweep.
+
+    Parameters
+    ----------
+    source
+        An h5ad file or zarr store with results, or the folder of a run.
+    output
+        The page; by default beside a result and named like it, or report.html in a run's folder.
+    gene_sets
+        A GMT file, to add enriched terms.
+    """
+    from jcoexp.runs.reports import report
+
+    print(f"Written to {report(source, output, gene_sets=gene_sets)}")

@@ -7,7 +7,7 @@ from jcoexp.io.atomic import replacing
 from jcoexp.io.combine import combine
 from jcoexp.io.files import check_output, read, write
 from jcoexp.io.gene_sets import read_gmt, write_gmt
-from jcoexp.io.table_writer import write_table
+from jcoexp.io.table_writer import read_table, write_table
 
 _EXPORTS = {
     "group_edges": "edges",
@@ -22,6 +22,7 @@ __all__ = [
     "group_edges",
     "read",
     "read_gmt",
+    "read_table",
     "replacing",
     "to_networkx",
     "write",

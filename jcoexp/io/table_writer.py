@@ -1,4 +1,4 @@
-"""Writing tables, whole or a block at a time, so that text stays text."""
+"""Writing tables, whole or a block at a time, so that text stays text, and reading them back."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,8 @@ SHEET_ROWS, SHEET_COLUMNS, SHEET_TEXT = 1_048_575, 16_384, 32_767
 """What a worksheet holds: rows under the header, columns, and characters in a cell."""
 FORMULA = re.compile(r"(?![+-]?\d*\.?\d*\Z)\s*[=+\-@]")
 """The start of text that a spreadsheet would evaluate. A signed number is harmless."""
+NAMES = ("cell", "gene", "group", "module", "fit", "term", "trial")
+"""The columns of results whose values are names, however much they look like numbers."""
 
 
 def write_table(frame: pd.DataFrame | pd.Series, path: str | os.PathLike[str]) -> None:
@@ -37,6 +40,23 @@ def write_blocks(blocks: Iterable[pd.DataFrame], path: str | os.PathLike[str]) -
         if suffix == ".xlsx":
             return _write_sheet(iter(blocks), draft)
         return _write_arrow(iter(blocks), draft, suffix)
+
+
+def read_table(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """A table of results that `write_table` wrote. Names stay text, even ``NA`` and ``01``."""
+    source, suffix = Path(path).expanduser(), table_suffix(path)
+    settings = {"dtype": dict.fromkeys(NAMES, str), "keep_default_na": False, "na_values": [""]}
+    try:
+        if suffix == ".parquet":
+            return pd.read_parquet(source)
+        if suffix == ".xlsx":
+            return pd.read_excel(source, **settings)
+        table = pd.read_csv(source, sep="\t" if ".tsv" in suffix else ",", **settings)
+    except (OSError, ValueError, BadZipFile) as error:
+        raise InputError(f"{source} cannot be read as a table: {error}") from error
+    for name in table.columns[[dtype.kind == "O" for dtype in table.dtypes]]:
+        table[name] = table[name].map(restored, na_action="ignore")
+    return table.rename(columns=restored)
 
 
 def table_suffix(path: str | os.PathLike[str]) -> str:
@@ -101,6 +121,12 @@ def _write_arrow(blocks: Iterator[pd.DataFrame], path: Path, suffix: str) -> int
 
 def _defused(text: str) -> str:
     return f"'{text}" if FORMULA.match(text) else text
+
+
+def restored(value: Any) -> Any:
+    """A value without the apostrophe that kept it from being a formula."""
+    defused = isinstance(value, str) and value[:1] == "'" and FORMULA.match(value, 1)
+    return value[1:] if defused else value
 
 
 def _write_sheet(blocks: Iterator[pd.DataFrame], path: Path) -> int:

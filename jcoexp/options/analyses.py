@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from jcoexp.options.base import Options
+from jcoexp.options.common import Seed
+
+Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class RankingOptions(Options):
@@ -32,8 +35,10 @@ class EnrichOptions(RankingOptions):
     gene_sets: Path | dict[str, list[str]]
     """A GMT file of terms, pathways or transcription factors' targets."""
     lists: Any = None
-    """What to test: modules, variable_degree, hubs, gene names, or a GMT file of lists. By
-    default the modules if there are any, else variable_degree."""
+    """What to test: modules, variable_degree, hubs, or gene names. By default the modules if
+    there is such a result, else variable_degree."""
+    list_file: Path | None = None
+    """The lists to test: a GMT file, or a table with the columns group and gene."""
     background: Literal["analysed", "measured", "annotated"] = "analysed"
     """The genes that a list could have held: those of the fit, all in the data, or those of the
     fit together with all in the gene sets. The last credits a list with its panel's bias."""
@@ -41,7 +46,7 @@ class EnrichOptions(RankingOptions):
     """Leave out the gene sets with fewer genes in the background."""
     max_size: PositiveInt = 500
     """Leave out the gene sets with more genes in the background."""
-    max_q: Annotated[float, Field(gt=0, le=1)] = 1.0
+    max_q: Share = 1.0
     """Keep only the rows whose adjusted p-value is at most this."""
     ignore_case: bool = False
     """Match names whatever their letter case, as a rough way to use human sets on mouse data."""
@@ -49,3 +54,92 @@ class EnrichOptions(RankingOptions):
     """The var column of names to match, where the genes go by other identifiers."""
     key: str | None = None
     """The name of the result; by default sclm, or else cssn."""
+
+
+class ModuleOptions(Options):
+    """What every analysis of modules takes."""
+
+    key: str = "sclm"
+    """The name under which the modules are stored."""
+
+
+class SampleOptions(ModuleOptions):
+    """Options of the analyses that work on a random sample of a large dataset."""
+
+    max_cells: Annotated[int, Field(ge=100)] = 20_000
+    """With more cells than this, work on a random sample of that many."""
+    seed: Seed = 0
+    """The seed of every random choice."""
+
+
+class StateOptions(SampleOptions):
+    """Options of ``jx.tl.module_clusters``."""
+
+    resolution: PositiveFloat = 0.3
+    """Leiden's resolution; a higher one gives more clusters."""
+    center_by: str | None = None
+    """An obs column, such as the patient, whose groups' mean scores are removed first."""
+    min_dist: PositiveFloat = 0.1
+    """How tightly UMAP packs similar cells."""
+
+
+class MarkerOptions(SampleOptions):
+    """Options of ``jx.tl.cluster_markers``."""
+
+    groupby: str | None = None
+    """The obs column of groups; by default the clusters of module scores."""
+    n_genes: PositiveInt = 20
+    """How many genes to keep for each group."""
+    layer: str | None = None
+    """The layer that holds the values; by default that of the fit."""
+
+
+class ScoreComparisonOptions(ModuleOptions):
+    """Options of ``jx.tl.compare_scores``."""
+
+    groupby: str
+    """The obs column of the groups to compare."""
+    reference: str | None = None
+    """The group to compare the others with; by default each is compared with all the rest."""
+    sample_key: str | None = None
+    """The obs column of samples, which are the replicates; by default the fit's datasets."""
+    per_cell: bool = False
+    """Take the rows as independent replicates, as is right for bulk samples."""
+
+
+class ModuleComparisonOptions(ModuleOptions):
+    """Options of ``jx.tl.compare_modules``."""
+
+    others: Path | Any
+    """The other results: a file, several, or a mapping from a name to each."""
+    label: str = "this"
+    """What to call the first result."""
+    min_correlation: Share = 0.5
+    """A module is specific if no module of another result correlates more with it."""
+    min_jaccard: Share = 0.2
+    """The weighted Jaccard similarity at which the dendrogram is cut into programs."""
+
+
+class SurvivalOptions(ModuleOptions):
+    """Options of ``jx.tl.survival``."""
+
+    bulk: Path | Any = None
+    """The cohort, samples × genes with outcomes in obs; by default the input itself."""
+    module: str | None = None
+    """The module to test; by default all that have enough of their genes in the cohort."""
+    lists: Any = None
+    """Gene names to score in place of the modules."""
+    list_file: Path | None = None
+    """Lists to score in place of the modules: a GMT file, or a table of group and gene."""
+    time_key: str = "time"
+    """The cohort's obs column of follow-up times."""
+    event_key: str = "event"
+    """The cohort's obs column that is 1 for an event and 0 for a censored time."""
+    event_value: str | int | None = None
+    """The value that means an event, such as Dead, where the column is not 0 and 1."""
+    fraction: Annotated[float, Field(gt=0, le=0.5)] = 0.3
+    """The share of samples in the high group, and in the low one."""
+    min_coverage: Share = 0.5
+    """The least share of a module's genes that the cohort must have."""
+    curves: bool = True
+    """Give a row for each step of each curve; without them, a row for each module."""

@@ -2,21 +2,35 @@
 
 from jcoexp.pl.canvas import panels, save
 from jcoexp.pl.experiments import roc, sweep
-from jcoexp.pl.fits import convergence, latent
+from jcoexp.pl.fits import convergence, latent, model_choice, module_heatmap
 from jcoexp.pl.networks import degree_violins, network_graph, network_heatmap
-from jcoexp.pl.tissue import degree, edge, types
+from jcoexp.pl.states import markers, score_means, score_violins, umap
+from jcoexp.pl.tables import enrichment, module_dendrogram, module_similarity, survival
+from jcoexp.pl.tissue import degree, edge, module, types, values
 
 __all__ = [
     "convergence",
     "degree",
     "degree_violins",
     "edge",
+    "enrichment",
     "latent",
+    "markers",
+    "model_choice",
+    "module",
+    "module_dendrogram",
+    "module_heatmap",
+    "module_similarity",
     "network_graph",
     "network_heatmap",
     "panels",
     "roc",
     "save",
+    "score_means",
+    "score_violins",
+    "survival",
     "sweep",
     "types",
+    "umap",
+    "values",
 ]

@@ -1,16 +1,20 @@
 """Figures, axes and colours that all plots share."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
+from jcoexp.errors import InputError, listing
 from jcoexp.io import replacing
 
 PANEL = (4.8, 3.8)
@@ -31,10 +35,18 @@ def panels(count: int, columns: int = 3) -> tuple[Figure, list[Axes]]:
     return figure, [part.add_subplot() for part in parts.ravel()[:count]]
 
 
-def save(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Write a figure atomically, in the format that the suffix names."""
+def save(figure: Figure | Axes, path: str | os.PathLike[str], dpi: int = 130) -> None:
+    """Write a figure, or that of some axes, atomically and in the format that the suffix names."""
+    check_figure_path(path)
+    whole: Any = figure.get_figure(root=True)
     with replacing(path) as draft:
-        figure.savefig(draft, dpi=130)
+        whole.savefig(draft, dpi=dpi, bbox_inches="tight")
+
+
+def check_figure_path(path: str | os.PathLike[str]) -> None:
+    """Refuse a suffix that names no format of figures."""
+    if Path(path).suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes():
+        raise InputError(f"The figure {path} must end in a suffix such as .png, .pdf or .svg.")
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -51,7 +63,7 @@ def colours(count: int) -> Any:
     """That many distinct colours."""
     if count <= len(CATEGORICAL):
         return CATEGORICAL[:count]
-    return mpl.colormaps[SEQUENTIAL](np.linspace(0, 1, count))
+    return mpl.colormaps[SEQUENTIAL](np.linspace(0, 1, count)).tolist()
 
 
 def plain(text: object) -> str:
@@ -76,3 +88,29 @@ def legend(ax: Axes, handles: Sequence[Any], names: Iterable[str]) -> None:
 def colour_bar(ax: Axes, drawn: ScalarMappable, unit: str) -> None:
     """A colour bar that stays beside the axes when their aspect shrinks them."""
     ax.figure.colorbar(drawn, ax.inset_axes((1.03, 0.1, 0.035, 0.8)), label=unit)
+
+
+def category_ticks(ax: Axes, places: Any, names: Iterable[object]) -> None:
+    """Names along x, slanted if they would touch."""
+    texts = [plain(name) for name in names]
+    crowded = len(texts) * max(map(len, texts), default=0) > 36
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(places, texts, fontsize=tick_size(texts), **(slant if crowded else {}))
+
+
+def tick_size(names: Sized) -> float:
+    """The size of type at which that many names fit along one axis."""
+    return min(200 / max(len(names), 1), 9)
+
+
+def empty(ax: Axes, reason: str) -> Axes:
+    """Axes that say why there is nothing to draw."""
+    ax.set_axis_off()
+    ax.text(0.5, 0.5, reason, color="0.35", ha="center", va="center", transform=ax.transAxes)
+    return ax
+
+
+def require_table(table: Any, columns: Iterable[str], source: str) -> None:
+    """Raise unless ``table`` has the columns that the analysis ``source`` returns."""
+    if not (isinstance(table, pd.DataFrame) and set(columns) <= set(table)):
+        raise InputError(f"This plot takes the table of {source}, with {listing(columns, 9)}.")

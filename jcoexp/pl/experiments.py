@@ -9,7 +9,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jcoexp.io.columns import require_key
-from jcoexp.pl.canvas import CATEGORICAL, axes, colour_bar, colours, legend, plain
+from jcoexp.pl.canvas import (
+    CATEGORICAL,
+    axes,
+    category_ticks,
+    colour_bar,
+    colours,
+    empty,
+    legend,
+    plain,
+    require_table,
+)
 
 DASHES = ["-", "--", "-.", ":"]
 MOST_LINES = 12
@@ -25,8 +35,7 @@ def roc(curves: Mapping[str, pd.DataFrame] | pd.DataFrame, *, ax: Axes | None = 
     """
     named = {"": curves} if isinstance(curves, pd.DataFrame) else curves
     for curve in named.values():
-        for column in ("fpr", "tpr"):
-            require_key(curve, column, "column", "the curve", "Pass the columns fpr and tpr.")
+        require_table(curve, ["fpr", "tpr"], "a ROC curve")
     ax = axes(ax)
     ax.plot([0, 1], [0, 1], color="0.8", linewidth=0.8)
     for (name, curve), colour, dash in zip(named.items(), colours(len(named)), cycle(DASHES)):
@@ -66,8 +75,7 @@ def sweep(
     values = pd.to_numeric(results[metric], errors="coerce")
     trials = results[np.isfinite(values.to_numpy(float, na_value=np.nan))]
     if trials.empty:
-        ax.set_title("No trial has a value", fontsize="small")
-        return ax
+        return empty(ax, "No trial has a value")
 
     columns = [_settings(trials[key]) for key in keys] or [pd.Series("all", trials.index)]
     summary = values[trials.index].groupby(columns, sort=False).agg(["mean", "std"])
@@ -113,8 +121,7 @@ def _along_x(column: pd.Series, ax: Axes) -> np.ndarray:
             ax.set_xscale("log")
         return column.to_numpy(copy=True)
     codes, names = pd.factorize(column)
-    slant: Any = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 36 else {}
-    ax.set_xticks(range(len(names)), map(plain, names), **slant)
+    category_ticks(ax, range(len(names)), names)
     ax.set_xlim(-0.5, len(names) - 0.5)
     return codes.astype(float)
 

@@ -21,6 +21,7 @@ from jcoexp.pl.canvas import (
     colours,
     legend,
     plain,
+    tick_size,
 )
 from jcoexp.pl.tissue import cell_types
 from jcoexp.tl.degrees import groups_of
@@ -58,7 +59,7 @@ def network_heatmap(
     ax.set(title=title, xticks=[], yticks=[])
     ax.spines[:].set_visible(True)
     if len(order) <= MOST_NAMES:
-        names, size = [plain(name) for name in correlation.index[order]], min(200 / len(order), 9)
+        names, size = [plain(name) for name in correlation.index[order]], tick_size(order)
         ax.set_xticks(range(len(order)), names, rotation=90, fontsize=size)
         ax.set_yticks(range(len(order)), names, fontsize=size)
         ax.tick_params(length=0)
@@ -146,7 +147,7 @@ def violins(
             ax.fill_between(middles, row - half, row + half, color=palette[row], linewidth=0)
         ax.plot([low, high], [row, row], color="black", linewidth=1.2)
         ax.plot(median, row, "o", color="black", markerfacecolor="white", markersize=4)
-    ax.set_yticks(range(len(names)), map(plain, names), fontsize=min(200 / len(names), 9))
+    ax.set_yticks(range(len(names)), map(plain, names), fontsize=tick_size(names))
     ax.set_ylim(len(names) - 0.4, -0.6)
     return ax
 
@@ -161,7 +162,7 @@ def _network(
         raise InputError(f"cell= must be one name or position, and selects {len(row):,} cells.")
     names = networks.genes[positions(genes, networks.genes, "analysed genes")]
     correlation = pd.DataFrame(networks.correlation(row, names)[0], names, names)
-    title = f"Cell {str(networks.cells[row[0]])[:24]}"
+    title = f"Network of {str(networks.cells[row[0]])[:24]}"
     if (column := cell_types(adata, key)) is not None:
         title += f"\n{adata.obs[column].iloc[row[0]]}"
     return correlation, networks.adjacency(row, names)[0], plain(title)

@@ -1,52 +1,60 @@
 """Values drawn over the tissue."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
-from matplotlib.patches import Patch
 
 from jcoexp import get
-from jcoexp.errors import InputError, listing
+from jcoexp.errors import InputError
+from jcoexp.io.columns import aligned, numbers, require_key
+from jcoexp.io.record import is_record
 from jcoexp.io.stored_networks import load_networks
-from jcoexp.pl.canvas import (
-    DIVERGING,
-    SEQUENTIAL,
-    axes,
-    centred,
-    colour_bar,
-    colours,
-    legend,
-    plain,
-)
+from jcoexp.options import CssnOptions
+from jcoexp.pl.canvas import PANEL, SEQUENTIAL, plain
+from jcoexp.pl.points import scatter_labels, scatter_values
 from jcoexp.tl.degrees import groups_of
-
-MOST_POINTS = 50_000
-"""More cells than this are drawn as an image, which is as quick at a million."""
-PIXELS = 400
-MOST_IN_LEGEND = 32
+from jcoexp.tl.inputs import batch_column, require_module, scores_of, setting
+from jcoexp.tl.slices import read_slices
 
 
 def types(
-    adata: ad.AnnData, *, key: str = "cssn", sample: Any = None, ax: Axes | None = None
+    adata: ad.AnnData,
+    groupby: str | None = None,
+    *,
+    key: str = "cssn",
+    sample: str | None = None,
+    spatial_key: str = "spatial",
+    sample_key: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """The cell types of a CSSN result."""
-    cells, places = _slice(adata, key, sample)
-    column = cell_types(adata, key)
-    codes, names = groups_of(adata.obs.iloc[cells], column)
-    return scatter_labels(places, codes, names, column or "Cells", ax)
+    """An obs column of labels, by default the cell types.
+
+    The places are those of the networks under ``key``. Before a fit, they are read with
+    ``spatial_key`` and ``sample_key``. With no ``sample``, the slices stand side by side.
+    """
+    view = _view(adata, key, sample, spatial_key, sample_key)
+    column = groupby or cell_types(adata, key)
+    codes, names = groups_of(adata.obs.iloc[view.cells], column)
+    return view.captioned(scatter_labels(view.places, codes, names, column or "Cells", ax))
 
 
 def degree(
-    adata: ad.AnnData, gene: str, *, key: str = "cssn", sample: Any = None, ax: Axes | None = None
+    adata: ad.AnnData,
+    gene: str,
+    *,
+    key: str = "cssn",
+    sample: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """One gene's number of edges in each cell."""
-    cells, places = _slice(adata, key, sample)
-    values = get.networks(adata, key).degree(cells, gene).iloc[:, 0]
-    return scatter_values(places, values, f"Degree of {gene}", "edges", ax, cmap=SEQUENTIAL)
+    networks, view = get.networks(adata, key), _view(adata, key, sample)
+    values = networks.degree(view.cells, gene).iloc[:, 0]
+    style = {"cmap": SEQUENTIAL, "vmin": 0, "vmax": max(values.max(), 1)}
+    ax = scatter_values(view.places, values, f"Degree of {gene}", "edges", ax, **style)
+    return view.captioned(ax)
 
 
 def edge(
@@ -54,80 +62,120 @@ def edge(
     first: str,
     second: str,
     *,
+    thresholded: bool = False,
     key: str = "cssn",
-    sample: Any = None,
+    sample: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One pair's correlation in each cell."""
-    cells, places = _slice(adata, key, sample)
-    values = get.networks(adata, key).edge(first, second, cells)
-    norm = centred(values)
-    title = f"{first} – {second}"
-    return scatter_values(places, values, title, "correlation", ax, cmap=DIVERGING, norm=norm)
+    """One pair's correlation in each cell, or with ``thresholded`` whether it is an edge."""
+    networks, view = get.networks(adata, key), _view(adata, key, sample)
+    values, title = networks.edge(first, second, view.cells).to_numpy(), f"{first} – {second}"
+    if not thresholded:
+        return view.captioned(scatter_values(view.places, values, title, "correlation", ax))
+    present = networks.adjacency(view.cells, [first, second])[:, 0, 1]
+    names = [f"no edge ({(~present).sum():,})", f"edge ({present.sum():,})"]
+    ax = scatter_labels(view.places, present.astype(int), names, title, ax, ["0.85", "black"])
+    return view.captioned(ax)
+
+
+def module(
+    adata: ad.AnnData,
+    module: str,
+    *,
+    key: str = "sclm",
+    sample: str | None = None,
+    spatial_key: str = "spatial",
+    sample_key: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One module's score in each cell. The slices are by default the datasets of the fit."""
+    scores = scores_of(adata, key)
+    require_module(scores, module)
+    if not is_record(adata.uns.get("cssn"), "cssn"):
+        sample_key = sample_key or batch_column(adata, key)
+    view = _view(adata, "cssn", sample, spatial_key, sample_key)
+    values = scores[module].to_numpy()[view.cells]
+    return view.captioned(scatter_values(view.places, values, f"Module {module}", "score", ax))
+
+
+def values(
+    adata: ad.AnnData,
+    column: Any,
+    *,
+    key: str = "cssn",
+    sample: str | None = None,
+    spatial_key: str = "spatial",
+    sample_key: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Any number for each cell: the name of an obs column, or a Series indexed by cell."""
+    obs = adata.obs
+    if not isinstance(column, str):
+        given = aligned(pd.Series(column), adata.obs_names)
+        if not given.index.equals(adata.obs_names):
+            raise InputError("column= must be an obs column, or a Series with every cell's name.")
+        column = str(given.name or "value")
+        obs = given.to_frame(column)
+    view = _view(adata, key, sample, spatial_key, sample_key)
+    shown = numbers(obs.iloc[view.cells], column, "column")
+    style = {"cmap": SEQUENTIAL} if shown.min() >= 0 else {}
+    return view.captioned(scatter_values(view.places, shown, column, "", ax, **style))
 
 
 def cell_types(adata: ad.AnnData, key: str) -> str | None:
-    """The obs column of the types with which the networks were fitted, if it is there."""
-    column = adata.uns[key]["settings"].get("cell_type_key")
+    """The obs column of the networks' types, or else the usual one, if it is there."""
+    column = setting(adata, key, "cell_type_key") or "cell_type"
     return column if column in adata.obs else None
 
 
-def scatter_values(
-    places: np.ndarray, values: Any, title: str, unit: str, ax: Axes | None, **style: Any
-) -> Axes:
-    """A number for each cell, with a colour bar."""
-    ax = axes(ax)
-    colour_bar(ax, _draw(ax, places, np.asarray(values), title, style), unit)
-    return ax
+class View(NamedTuple):
+    """The cells to draw, where, and the top left corner of each slice if there are several."""
+
+    cells: np.ndarray
+    places: np.ndarray
+    corners: dict[str, np.ndarray]
+
+    def captioned(self, ax: Axes) -> Axes:
+        for name, (x, y) in self.corners.items():
+            ax.text(x, y, plain(name), fontsize="x-small", color="0.3", va="bottom")
+        return ax
 
 
-def scatter_labels(
-    places: np.ndarray, codes: np.ndarray, names: list[str], title: str, ax: Axes | None
-) -> Axes:
-    """A label for each cell, with a legend."""
-    ax, palette = axes(ax), colours(len(names))
-    style = {"cmap": ListedColormap(palette), "vmin": -0.5, "vmax": len(names) - 0.5}
-    _draw(ax, places, codes, title, style)
-    if len(names) <= MOST_IN_LEGEND:
-        legend(ax, [Patch(color=colour) for colour in palette], map(plain, names))
-    return ax
-
-
-def _draw(ax: Axes, places: np.ndarray, values: np.ndarray, title: str, style: Any) -> Any:
-    ax.set(title=plain(title), aspect="equal", xticks=[], yticks=[])
-    ax.spines[:].set_visible(False)
-    x, y = places[:, 0], places[:, 1]
-    if len(places) <= MOST_POINTS:
-        size = float(np.clip(25_000 / len(places), 1, 30))
-        return ax.scatter(x, y, size, values, linewidths=0, rasterized=True, **style)
-    # Each pixel shows one of its cells, as the topmost point would.
-    side = max(np.ptp(x), np.ptp(y), 1e-9) / min(PIXELS, np.sqrt(len(x)) / 2)
-    column, row = (((axis - axis.min()) / side).astype(int) for axis in (x, y))
-    image = np.full((row.max() + 1, column.max() + 1), np.nan)
-    image[row, column] = values
-    extent = x.min(), x.min() + side * image.shape[1], y.min(), y.min() + side * len(image)
-    return ax.imshow(image, origin="lower", extent=extent, interpolation="nearest", **style)
-
-
-def _slice(adata: ad.AnnData, key: str, sample: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The cells to draw and their places. With no ``sample``, slices stand side by side."""
-    stored = load_networks(adata, key)
-    places, slices = stored.neighbourhoods.coordinates[:, :2], stored.neighbourhoods.slices
-    names = list(stored.record["slices"])
-    if sample is None:
-        return np.arange(len(places)), side_by_side(places, slices)
-    if str(sample) not in names:
-        raise InputError(f"sample={sample!r} is no slice. Pass one of {listing(names, 20)}.")
-    cells = np.flatnonzero(slices == names.index(str(sample)))
-    return cells, places[cells]
-
-
-def side_by_side(places: np.ndarray, slices: np.ndarray) -> np.ndarray:
-    """Move each slice to its own place in a grid that is about square."""
-    number = np.unique(slices, return_inverse=True)[1]
-    local = places - pd.DataFrame(places).groupby(number).transform("min").to_numpy()
-    width, height = 1.08 * local.max(axis=0) + 1e-9
-    columns = int(
-        np.clip(np.rint(np.sqrt((number.max() + 1) * height / width)), 1, number.max() + 1)
+def _view(
+    adata: ad.AnnData,
+    key: str,
+    sample: Any,
+    spatial_key: str = "spatial",
+    sample_key: str | None = None,
+) -> View:
+    unasked = spatial_key == "spatial" and sample_key is None
+    if unasked and is_record(adata.uns.get(key), "cssn"):
+        stored = load_networks(adata, key)
+        places, slices = stored.neighbourhoods.coordinates, stored.neighbourhoods.slices
+        names = list(stored.record["slices"])
+    else:
+        options = CssnOptions(spatial_key=spatial_key, sample_key=sample_key)
+        places, (slices, names) = read_slices(adata, options)
+    present = np.flatnonzero(np.bincount(slices))
+    if sample is not None:
+        require_key([names[k] for k in present], str(sample), "sample", "the tissue")
+        cells = np.flatnonzero(slices == names.index(str(sample)))
+        return View(cells, places[cells, :2], {})
+    if len(present) == 1:
+        return View(np.arange(len(places)), places[:, :2], {})
+    moved, corners = _side_by_side(places[:, :2], np.searchsorted(present, slices))
+    return View(
+        np.arange(len(places)), moved, {names[k]: corners[n] for n, k in enumerate(present)}
     )
-    return local + np.column_stack([number % columns * width, -(number // columns) * height])
+
+
+def _side_by_side(places: np.ndarray, slices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Move each slice to its own place in a grid of about a panel's shape."""
+    count = slices.max() + 1
+    local = places - pd.DataFrame(places).groupby(slices).min().to_numpy()[slices]
+    size = local.max(axis=0) + 0.12 * local.max() + 1e-9
+    shapes = np.array([(columns, -(-count // columns)) for columns in range(1, count + 1)])
+    columns = shapes[(shapes * size / PANEL).max(axis=1).argmin(), 0]
+    origins = np.column_stack([np.arange(count) % columns, -(np.arange(count) // columns)]) * size
+    tops = pd.Series(local[:, 1]).groupby(slices).max().to_numpy() + 0.015 * local.max()
+    return local + origins[slices], origins + np.column_stack([0 * tops, tops])

@@ -40,7 +40,7 @@ class Call:
         given = {key: value for key, value in (offered or {}).items() if key in fields}
         for key, value in table.items():
             is_path = key in fields and "Path" in str(fields[key].annotation)
-            given[key] = rooted(value) if is_path else plain(value)
+            given[key] = rooted(value) if is_path and not _is_inline(value) else plain(value)
         part = Part.resolve({"name": name, **given}, built_in, path, n_arguments)
         stated = given.keys() | getattr(name, "keywords", {}).keys()  # a partial's too
         return cls(part, {key: part.options[key] for key in stated})
@@ -51,6 +51,11 @@ class Call:
     def resolved(self) -> Table:
         """The name and every option, with defaults filled in."""
         return {"name": self.part.name, **self.part.options}
+
+
+def _is_inline(value: Any) -> bool:
+    """Whether this is a table of lists, such as gene sets, stated in place of their file."""
+    return isinstance(value, Mapping) and all(isinstance(each, list) for each in value.values())
 
 
 def identity(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """The ``[[analysis]]`` and ``[[figure]]`` tables: what is made of a trial's result."""
 
+import inspect
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,8 @@ class Wiring(Options):
     save_as: Key | None = None
     """The name of its file, without the suffix; by default the function's."""
     of: str | None = None
-    """Give it the table of this earlier analysis, in place of the AnnData."""
+    """Give it the table of this earlier analysis: as its lists of genes if it takes any, and else
+    in place of the AnnData."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,23 @@ def plan_steps(analyses: list[Any], figures: list[Any], offered: dict[str, Any])
                 raise InputError(
                     f"{path}.of={wiring.of!r} is no earlier analysis; there are {listing(tables)}."
                 )
+            _check_source(call, wiring.of, path)
             step = Step(call, wiring.save_as or call.part.short_name, wiring.of, kind == "figure")
             if any((step.name, step.draws) == (other.name, other.draws) for other in steps):
                 raise InputError(f"{path} would replace the file {step.name!r}. Give it a save_as.")
             steps.append(step)
     return steps
+
+
+def _check_source(call: Call, of: str | None, path: str) -> None:
+    """Refuse a built-in step that would be given a table for an AnnData, or the reverse."""
+    if call.part.name != call.part.short_name:  # an import path
+        return
+    takes_table = "adata" not in inspect.signature(call.part.function).parameters
+    if takes_table and of is None:
+        raise InputError(f"{path} draws a table. Name the analysis that makes it as {path}.of.")
+    if of is not None and not takes_table and call.part.options.get("lists", ...) is not None:
+        raise InputError(f"{path} has no use for the table of {of!r}. Leave out {path}.of.")
 
 
 def run_steps(steps: list[Step], outcome: Outcome, folder: Path) -> None:
@@ -66,7 +80,11 @@ def run_steps(steps: list[Step], outcome: Outcome, folder: Path) -> None:
             figure, (ax,) = jx.pl.panels(1)
             step.call(tables[step.of], ax=ax)
             jx.pl.save(figure, folder / f"{step.name}.png")
+            continue
+        if step.of is not None and "lists" in step.call.part.options:
+            table = step.call(outcome.adata, lists=tables[step.of])
         else:
-            table = tables[step.name] = step.call(tables[step.of])
-            if isinstance(table, pd.DataFrame | pd.Series):
-                jx.io.write_table(table, folder / f"{step.name}.csv")
+            table = step.call(tables[step.of])
+        tables[step.name] = table
+        if isinstance(table, pd.DataFrame | pd.Series):
+            jx.io.write_table(table, folder / f"{step.name}.csv")

@@ -18,11 +18,12 @@ from jcoexp.io.record import is_record
 from jcoexp.options import takes
 from jcoexp.options.analyses import EnrichOptions
 from jcoexp.tl import degrees
-from jcoexp.tl.lists import named_lists
+from jcoexp.tl.inputs import named_lists
 
 log = logging.getLogger("jcoexp")
 
 RANKINGS = {"variable_degree": degrees.variable_degree, "hubs": degrees.hubs}
+ORIGIN = {"key", "background"}
 Lists = Mapping[str, list[str]]
 
 
@@ -45,9 +46,9 @@ def enrich(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
 
     Returns
     -------
-    A row for each list and set, the least p first within a list: ``group``, ``term``, its
-    ``description``, ``overlap`` (k), ``list_size`` (n), ``set_size`` (K), ``background`` (N),
-    ``fold`` (k N / n K), ``p``, ``q``, and the shared ``genes``.
+    A row for each list and set, the least p first within a list: ``group``, ``term``,
+    ``overlap`` (k), ``list_size`` (n), ``set_size`` (K), ``background`` (N), ``fold`` (k N / n K),
+    ``p``, ``q``, and the shared ``genes``.
 
     Examples
     --------
@@ -58,9 +59,11 @@ def enrich(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     >>> table[["term", "overlap", "fold"]].values.tolist()
     [['first', 4, 5.0]]
     """
-    settings = EnrichOptions.parse(options)
-    key = _result_key(adata, settings)
-    sets, descriptions = _gene_sets(settings.gene_sets)
+    origin = getattr(options.get("lists"), "attrs", {})  # a table knows what it was ranked from
+    settings = EnrichOptions.parse({k: origin[k] for k in origin.keys() & ORIGIN} | options)
+    key = settings.key or _result_key(adata, settings.list_file or settings.lists)
+    source = settings.gene_sets
+    sets = io.read_gmt(source, described=True) if isinstance(source, Path) else source
     lists = _lists(adata, key, settings)
     genes = adata.var_names if settings.background == "measured" else _analysed(adata, key)
     _report_outside(lists, genes)
@@ -74,19 +77,7 @@ def enrich(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     if settings.background == "annotated":
         background = background.union(annotated, sort=False)
     table = _test(lists, sets, background, settings.min_size, settings.max_size)
-    table.insert(2, "description", [descriptions.get(term, "") for term in table["term"]])
     return table[table["q"] <= settings.max_q].reset_index(drop=True)
-
-
-def _gene_sets(source: Path | Lists) -> tuple[Lists, dict[str, str]]:
-    """The sets, and their descriptions: some files name a term only there."""
-    if not isinstance(source, Path):
-        return source, {}
-    sets = io.read_gmt(source)
-    heads = pd.read_table(
-        source, header=None, usecols=[0, 1], comment="#", dtype=str, na_filter=False, quoting=3
-    )
-    return sets, dict(zip(heads[0].str.strip(' "'), heads[1].str.strip(' "'), strict=True))
 
 
 def _test(lists: Lists, sets: Lists, background: pd.Index, least: int, most: int) -> pd.DataFrame:
@@ -148,23 +139,20 @@ def _union(sets: Lists) -> pd.Index:
     return pd.Index(dict.fromkeys(chain.from_iterable(sets.values())), dtype=object)
 
 
-def _result_key(adata: ad.AnnData, settings: EnrichOptions) -> str | None:
+def _result_key(adata: ad.AnnData, lists: Any) -> str | None:
     """The result that the lists belong to. Lists of the user's own need none."""
-    named = settings.lists if isinstance(settings.lists, str) else None
-    source = getattr(settings.lists, "attrs", {}).get("key")
-    if settings.key or source in adata.uns:
-        return settings.key or source
+    named = lists if isinstance(lists, str) else None
     if named in RANKINGS:
         return "cssn"
     present = [kind for kind in ("sclm", "cssn") if is_record(adata.uns.get(kind), kind)]
-    if named == "modules" or (settings.lists is None and not present):
+    if named == "modules" or (lists is None and not present):
         return "sclm"
     return present[0] if present else None
 
 
 def _lists(adata: ad.AnnData, key: Any, settings: EnrichOptions) -> dict[str, list[str]]:
     lists = settings.lists
-    if lists is None:
+    if lists is None and settings.list_file is None:
         lists = "variable_degree" if is_record(adata.uns.get(key), "cssn") else "modules"
     if isinstance(lists, str) and lists in RANKINGS:
         ranking = {"groupby": settings.groupby, "n_genes": settings.n_genes, "key": key}
@@ -173,7 +161,7 @@ def _lists(adata: ad.AnnData, key: Any, settings: EnrichOptions) -> dict[str, li
         raise InputError(f"{min(unused)}= is for lists=variable_degree or hubs. Leave it out.")
     if isinstance(lists, str) and lists == "modules":
         return get.gene_lists(adata, key)
-    return named_lists(lists)
+    return named_lists(lists, settings.list_file)
 
 
 def _analysed(adata: ad.AnnData, key: str | None) -> pd.Index:

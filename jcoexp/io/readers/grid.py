@@ -24,7 +24,7 @@ from jcoexp.io.readers.records import (
     sheet_records,
     text_records,
 )
-from jcoexp.io.table_writer import FORMULA
+from jcoexp.io.table_writer import restored
 from jcoexp.options import ReadOptions
 
 BLOCK_CHARACTERS = 2**22
@@ -38,9 +38,7 @@ def is_table(path: Path) -> bool:
 
 def tidy(text: str) -> str:
     """A name without surrounding space, or the apostrophe that kept it from being a formula."""
-    text = text.replace("\0", "").strip()
-    if text[:1] == "'" and FORMULA.match(text, 1):
-        return text[1:]
+    text = restored(text.replace("\0", "").strip())
     return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 

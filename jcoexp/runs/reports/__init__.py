@@ -1,0 +1,5 @@
+"""One HTML page about a result or a sweep."""
+
+from jcoexp.runs.reports.page import report
+
+__all__ = ["report"]

@@ -1,0 +1,70 @@
+"""``jx.report``: one HTML page that needs no other file, script or network."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+
+import anndata as ad
+import jinja2
+
+import jcoexp
+from jcoexp import io
+from jcoexp.errors import InputError
+from jcoexp.io.record import is_record
+from jcoexp.runs.reports.parts import Section
+from jcoexp.runs.reports.results import module_section, network_section
+from jcoexp.runs.reports.sweep import sweep_section
+
+SECTIONS = {"cssn": network_section, "sclm": module_section}
+
+
+def report(
+    source: ad.AnnData | str | os.PathLike[str],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    gene_sets: str | os.PathLike[str] | None = None,
+) -> Path:
+    """Write a page about every result in an AnnData or its file, or about a run's folder.
+
+    ``output`` is by default named like the file, or ``report.html`` in the folder. With
+    ``gene_sets``, a GMT file, the page also shows enriched terms. Returns the page's path.
+    """
+    path = None if isinstance(source, ad.AnnData) else Path(source).expanduser().resolve()
+    is_run = path is not None and (path / "run.json").is_file()
+    if output is None:
+        beside = path is not None and not is_run
+        output = path.with_suffix(".html") if path and beside else (path or Path()) / "report.html"
+    target = Path(output).expanduser()
+    if target.suffix.lower() not in {".html", ".htm"}:
+        raise InputError(f"The report {target} must end in .html.")
+
+    if path is not None and is_run:
+        if gene_sets is not None:
+            raise InputError("Gene sets apply to one result. Name a trial's h5ad file instead.")
+        sections = [sweep_section(path)]
+    else:
+        sections = _results(source if path is None else io.read(path), gene_sets)
+    template = jinja2.Template(
+        files(__package__).joinpath("page.html.j2").read_text("utf-8"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    title = target.stem if path is None else path.name
+    page = template.render(title=title, sections=sections, version=jcoexp.__version__)
+    with io.replacing(target) as draft:
+        draft.write_text(page, "utf-8")
+    return target
+
+
+def _results(adata: ad.AnnData, gene_sets: str | os.PathLike[str] | None) -> list[Section]:
+    sections = [
+        section(adata, key, gene_sets)
+        for kind, section in SECTIONS.items()
+        for key in list(adata.uns)
+        if is_record(adata.uns[key], kind)
+    ]
+    if not sections:
+        raise InputError("There is no result to report. Run cssn or sclm on the data first.")
+    return sections

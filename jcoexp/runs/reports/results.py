@@ -1,0 +1,154 @@
+"""What a report says about networks and about modules."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+
+from jcoexp import get, pl, tl
+from jcoexp.io.record import open_record
+from jcoexp.pl.tables import ALPHA
+from jcoexp.pl.tissue import cell_types
+from jcoexp.runs.reports.parts import Section, text
+from jcoexp.tl.cell_states import UMAP_NEIGHBOURS
+from jcoexp.tl.inputs import batch_column, scores_of, some_cells
+
+MOST_CELLS = 50_000
+CELLS_TO_SEARCH, GENES_TO_SEARCH = 1000, 60
+MODULES_TO_MAP, GENES_TO_NAME, TERMS_TO_NAME = 6, 12, 5
+
+
+def network_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section:
+    """The tissue, the genes and the edge that vary most, and one cell's network."""
+    record, types = open_record(adata, key, "cssn"), cell_types(adata, key)
+    section = Section(_title("Networks", record, key), {"cells": f"{adata.n_obs:,}"})
+    adata = _sampled(adata, section)
+    networks = get.networks(adata, key)
+    edges = networks.degree().sum(axis=1).to_numpy() / 2
+    section.facts |= {
+        "genes": f"{len(networks.genes):,}",
+        **({"cell types": str(adata.obs[types].nunique())} if types else {}),
+        **({"slices": str(len(record["slices"]))} if len(record["slices"]) > 1 else {}),
+        "edges a cell": f"{edges.mean():,.1f}",
+        "threshold": f"{networks.threshold:.3g}",
+    }
+    if not edges.any():
+        section.notes.append("No cell has an edge: no correlation exceeds the threshold.")
+    if types:
+        section.draw("The cell types.", pl.types, adata, key=key)
+    if edges.any():
+        gene, pair = most_varying(adata, key)
+        section.draw("An edge whose strength varies widely.", pl.edge, adata, *pair, key=key)
+        section.draw("The gene whose degree varies most.", pl.degree, adata, gene, key=key)
+        section.draw("Its degree within each type.", pl.degree_violins, adata, gene, key=key)
+    cell = int(np.argsort(edges)[len(edges) * 3 // 4])
+    section.draw("One cell's correlations.", pl.network_heatmap, adata, cell, key=key)
+    if edges[cell]:
+        section.draw("That cell's strongest edges.", pl.network_graph, adata, cell, key=key)
+
+    hubs = tl.hubs(adata, key=key)[["gene", "median", "mean", "variance"]]
+    section.tabulate("Hubs", hubs, "The genes with the most edges, over all cells.")
+    varying = tl.variable_degree(adata, groupby=types, key=key)
+    lists = varying.groupby("group", sort=False)["gene"].agg(list).reset_index(name="genes")
+    section.tabulate("Genes with the most variable degree", lists, "The most variable come first.")
+    if gene_sets is not None and len(varying):
+        _enrichment(section, tl.enrich(adata, gene_sets=gene_sets, lists=varying))
+    _provenance(section, record)
+    return section
+
+
+def most_varying(adata: ad.AnnData, key: str = "cssn") -> tuple[str, tuple[str, str]]:
+    """The gene whose degree varies most, and among such genes the edge with the widest range.
+
+    The range leaves out a tenth of the cells at each end, or a few outliers would choose the edge.
+    """
+    networks = get.networks(adata, key)
+    ranked = pd.Index(tl.variable_degree(adata, n_genes=GENES_TO_SEARCH, key=key)["gene"])
+    genes = ranked.append(networks.genes[:2]).unique()
+    correlation = networks.correlation(some_cells(adata, CELLS_TO_SEARCH), genes)
+    low, high = np.quantile(correlation, [0.1, 0.9], axis=0)
+    first, second = np.triu_indices(len(genes), 1)
+    widest = (high - low)[first, second].argmax()
+    return genes[0], (genes[first[widest]], genes[second[widest]])
+
+
+def module_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section:
+    """The modules, the cells that they describe, and how the fit went."""
+    record, lists = open_record(adata, key, "sclm"), get.gene_lists(adata, key)
+    facts = {
+        "cells": f"{adata.n_obs:,}",
+        "datasets": str(len(record["batches"])),
+        "genes analysed": f"{get.modules(adata, key)['analysed'].sum():,}",
+        "modules": str(len(lists)),
+        "genes in a module": f"{sum(map(len, lists.values())):,}",
+    }
+    section = Section(_title("Modules", record, key), facts)
+    if record["status"] != "converged":
+        section.notes.append("The fit was still improving when it stopped. Raise max_rounds.")
+    if lists:
+        _modules(section, _sampled(adata, section), key, lists)
+    else:
+        section.notes.append("No modules were found: no genes vary together by more than chance.")
+    section.draw("How the size of the model was chosen.", pl.model_choice, adata, key=key)
+    section.draw("The objective levels off as the fit converges.", pl.convergence, adata, key=key)
+    if gene_sets is not None and lists:
+        _enrichment(section, tl.enrich(adata, gene_sets=gene_sets, key=key))
+    _provenance(section, record)
+    return section
+
+
+def _modules(section: Section, adata: ad.AnnData, key: str, lists: dict[str, list[str]]) -> None:
+    adata.obsm[f"{key}_scores"] = scores_of(adata, key)
+    section.draw("Each module's genes in each dataset.", pl.module_heatmap, adata, key=key)
+    section.draw("Each gene's latent position.", pl.latent, adata, key=key)
+    for column in filter(
+        None, dict.fromkeys([batch_column(adata, key), cell_types(adata, "cssn")])
+    ):
+        if adata.obs[column].notna().all():
+            section.draw(f"Mean scores by {column}.", pl.score_means, adata, column, key=key)
+    if len(lists) > 1 and adata.n_obs > UMAP_NEIGHBOURS:
+        section.draw("Cells clustered by their module scores.", pl.umap, adata, key=key)
+        section.draw("The marker genes of those clusters.", _markers, adata, key=key)
+    if "spatial" in adata.obsm and np.isfinite(np.asarray(adata.obsm["spatial"], float)).all():
+        for name in list(adata.obsm[f"{key}_scores"])[:MODULES_TO_MAP]:
+            section.draw(f"{name}: {text(lists[name][:5])}.", pl.module, adata, name, key=key)
+
+    sizes = {"module": list(lists), "genes": [len(genes) for genes in lists.values()]}
+    leading = [genes[:GENES_TO_NAME] for genes in lists.values()]
+    section.tabulate("Modules", pd.DataFrame(sizes | {"first genes": leading}))
+    whole = pd.DataFrame({"module": list(lists), "genes": list(lists.values())})
+    section.tabulate("All genes of each module", whole, folded=True)
+
+
+def _markers(adata: ad.AnnData, key: str, ax: Any) -> None:
+    if adata.obs[f"{key}_cluster"].nunique() > 1:
+        pl.markers(adata, key=key, ax=ax)
+    else:
+        pl.canvas.empty(ax, "The cells form one cluster")
+
+
+def _sampled(adata: ad.AnnData, section: Section) -> ad.AnnData:
+    """A copy, of a sample of a large dataset, in which plots may store what they compute."""
+    if adata.n_obs > MOST_CELLS:
+        section.notes.append(f"What follows is from a random {MOST_CELLS:,} of the cells.")
+    return adata[np.sort(some_cells(adata, MOST_CELLS))].to_memory(copy=True)
+
+
+def _enrichment(section: Section, table: pd.DataFrame) -> None:
+    section.draw("Over-represented gene sets, among the analysed genes.", pl.enrichment, table)
+    best = table[table["q"] < ALPHA].groupby("group", sort=False).head(TERMS_TO_NAME)
+    columns = ["group", "term", "overlap", "set_size", "fold", "q", "genes"]
+    note = f"Up to {TERMS_TO_NAME} terms of each list, with q < {ALPHA}."
+    section.tabulate("Enriched terms", best[columns], note)
+
+
+def _title(subject: str, record: Mapping[str, Any], key: str) -> str:
+    named = "" if key == record["kind"] else f", stored as {key}"
+    return f"{subject} ({record['settings']['method']} method{named})"
+
+
+def _provenance(section: Section, record: Mapping[str, Any]) -> None:
+    section.record("Settings", record["settings"])
+    section.record("Versions", record["versions"])

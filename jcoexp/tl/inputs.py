@@ -1,0 +1,101 @@
+"""What an analysis is given beside the AnnData: lists of genes, scores and other datasets."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+
+from jcoexp import get, io
+from jcoexp.errors import InputError, listing
+from jcoexp.io.columns import name_fractions, require_key
+from jcoexp.io.matrices import find_matrix
+from jcoexp.io.table_writer import SUFFIXES
+from jcoexp.tl.scores import Expression, score_modules
+
+
+def named_lists(lists: Any, file: Path | None = None) -> dict[str, list[str]]:
+    """Lists from a mapping, one list, a table of ``group`` and ``gene``, or a Series of each
+    gene's label; or from a file of such a table, or a GMT."""
+    if file is not None:
+        if lists is not None:
+            raise InputError("lists and list_file contradict each other. Pass one of them.")
+        if not file.name.lower().endswith(SUFFIXES):
+            return io.read_gmt(file)
+        lists = io.read_table(file)
+    if not isinstance(lists, Iterable) or isinstance(lists, str):
+        raise InputError(
+            f"lists={str(lists)!r} is no list of genes. Pass several names, or a file as list_file."
+        )
+    if isinstance(lists, pd.Series) and not pd.api.types.is_integer_dtype(lists.index):
+        lists = pd.DataFrame({"group": lists, "gene": lists.index})
+    if isinstance(lists, pd.DataFrame):
+        lists = lists if "group" in lists else lists.rename(columns={"module": "group"})
+        if not {"group", "gene"} <= set(lists):
+            raise InputError(
+                f"A table of lists needs the columns group and gene; it has {listing(lists)}."
+            )
+        lists = dict(iter(lists.groupby("group", sort=False, observed=True)["gene"]))
+    elif not isinstance(lists, Mapping):
+        lists = {"genes": lists}
+    return get.gene_lists(lists)
+
+
+def opened(data: Any) -> ad.AnnData:
+    """An AnnData, or the one in a file."""
+    if isinstance(data, ad.AnnData):
+        return data
+    if not isinstance(data, str | os.PathLike):
+        raise InputError(f"Expected an AnnData or a path, and got {type(data).__name__}.")
+    return io.read(data)
+
+
+def require_module(modules: Iterable[str], name: str) -> None:
+    """Raise unless there is a module of that name."""
+    require_key(modules, name, "module", "the result", "Pass one of them.")
+
+
+def setting(adata: ad.AnnData, key: str, name: str) -> Any:
+    """A setting of the result under ``key``; None if there is no such result or setting."""
+    return adata.uns.get(key, {}).get("settings", {}).get(name)
+
+
+def batch_column(adata: ad.AnnData, key: str) -> str | None:
+    """The obs column that told the fit's datasets apart, if there are several."""
+    column = setting(adata, key, "batch_key")
+    return column if column in adata.obs and adata.obs[column].nunique() > 1 else None
+
+
+def some_cells(adata: ad.AnnData, most: int, seed: int = 0) -> np.ndarray:
+    """Positions of at most that many cells, in an order that their names and the seed decide."""
+    return np.argsort(name_fractions(adata.obs_names, seed), kind="stable")[:most]
+
+
+def expression_of(adata: ad.AnnData, key: str, layer: str | None = None) -> Expression:
+    """Log values, from where the fit read its own unless a ``layer`` is named."""
+    layer = layer or setting(adata, key, "layer")
+    return Expression.of(adata, layer, setting(adata, key, "size_factor_key"))
+
+
+def scores_of(adata: ad.AnnData, key: str) -> pd.DataFrame:
+    """Cells × modules: the scores that `score_modules` stored, or else new ones, not stored."""
+    scores = adata.obsm.get(f"{key}_scores")
+    if scores is None:
+        scores = scored(adata, get.gene_lists(adata, key), key)[0]
+    scores = scores.dropna(axis=1, how="all")
+    if scores.empty:
+        raise InputError(f"The result {key!r} has no modules, so its cells have no scores.")
+    return scores
+
+
+def scored(adata: ad.AnnData, lists: Any, key: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The scores and coverage of some lists, read as the fit read its values, with none stored."""
+    layer, factors = (setting(adata, key, name) for name in ("layer", "size_factor_key"))
+    obs = adata.obs[[factors] if factors else []].set_axis(pd.RangeIndex(adata.n_obs).astype(str))
+    logged: Any = {"log1p": {}} if layer is None and "log1p" in adata.uns else {}
+    bare = ad.AnnData(find_matrix(adata, layer), obs, adata.var[[]], logged)
+    coverage = score_modules(bare, lists, size_factor_key=factors)
+    return bare.obsm["sclm_scores"].set_axis(adata.obs_names), coverage
