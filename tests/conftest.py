@@ -2,6 +2,7 @@ from pathlib import Path
 
 import jax
 import matplotlib as mpl
+import pandas as pd
 import pytest
 
 import jcoexp as jx
@@ -33,6 +34,26 @@ def counted_tissue():
 @pytest.fixture
 def cohort():
     return jx.simulate.abundance_cohort(n_datasets=2, n_cells=[70, 50], n_genes=30)
+
+
+@pytest.fixture(scope="session")
+def fitted_once():
+    adata = jx.simulate.planted_modules(
+        n_datasets=4, n_cells=75, n_genes=60, n_modules=3, strength=0.8, means=(2, 20)
+    )
+    tissue = jx.simulate.paper_tissue(n_cells=300, n_genes=20, n_types=3)
+    adata.obsm["spatial"] = tissue.obsm["spatial"]
+    adata.obs["cell_type"] = tissue.obs["cell_type"].array
+    jx.tl.cssn(adata, sample_key="batch")
+    jx.tl.sclm(adata, n_modules=3)
+    adata.var["module"] = pd.Categorical.from_codes(adata.var["true_module"], ["M1", "M2", "M3"])
+    return adata
+
+
+@pytest.fixture
+def fitted(fitted_once):
+    """Four slices with networks, and three modules among genes that are in none."""
+    return fitted_once.copy()
 
 
 @pytest.fixture

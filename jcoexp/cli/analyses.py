@@ -78,7 +78,7 @@ def _analyse(
     ANALYSES[name][0].parse(options)
     if output is not None:
         table_suffix(output)
-        _require_other(output, source, options.get("bulk"))
+        _require_other(output, source, options.get("list_file"), options.get("bulk"))
     if save is not None:
         jx.io.check_output(save)
     adata = jx.read(source)

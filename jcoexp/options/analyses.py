@@ -3,12 +3,22 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from jcoexp.options.base import Options
 from jcoexp.options.common import Seed
 
 Share = Annotated[float, Field(gt=0, le=1)]
+SOURCES = ("modules", "variable_degree", "hubs")
+
+
+def _no_file(lists: Any) -> Any:
+    if isinstance(lists, str | Path) and lists not in SOURCES:
+        raise ValueError("expected several genes. Pass a file of lists as list_file")
+    return lists
+
+
+GeneLists = Annotated[Any, AfterValidator(_no_file)]
 
 
 class RankingOptions(Options):
@@ -34,7 +44,7 @@ class EnrichOptions(RankingOptions):
 
     gene_sets: Path | dict[str, list[str]]
     """A GMT file of terms, pathways or transcription factors' targets."""
-    lists: Any = None
+    lists: GeneLists = None
     """What to test: modules, variable_degree, hubs, or gene names. By default the modules if
     there is such a result, else variable_degree."""
     list_file: Path | None = None
@@ -127,7 +137,7 @@ class SurvivalOptions(ModuleOptions):
     """The cohort, samples × genes with outcomes in obs; by default the input itself."""
     module: str | None = None
     """The module to test; by default all that have enough of their genes in the cohort."""
-    lists: Any = None
+    lists: GeneLists = None
     """Gene names to score in place of the modules."""
     list_file: Path | None = None
     """Lists to score in place of the modules: a GMT file, or a table of group and gene."""

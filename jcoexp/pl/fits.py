@@ -83,7 +83,7 @@ def model_choice(adata: ad.AnnData, *, key: str = "sclm", ax: Axes | None = None
     choice = record["choice"]
     ax.plot(choice["n_modules"], choice["bic"], ".-", color=CATEGORICAL[0])
     ax.axvline(record["n_modules"], color="0.5", linestyle=":")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.set(title=f"{record['n_modules']} modules", xlabel="number of modules", ylabel="BIC")
     return ax
 
@@ -93,7 +93,7 @@ def convergence(adata: ad.AnnData, *, key: str = "sclm", ax: Axes | None = None)
     record, ax = open_record(adata, key, "sclm"), axes(ax)
     trace = np.asarray(record["objective"])
     ax.plot(np.arange(1, len(trace) + 1), trace - trace[-1], ".-", color=CATEGORICAL[0])
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     title = f"{record['status']}, acceptance {record['acceptance']:.2f}".capitalize()
     ax.set(title=title, xlabel="round", ylabel="objective − its last value")
     return ax

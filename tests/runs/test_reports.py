@@ -1,0 +1,69 @@
+import base64
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import jcoexp as jx
+from jcoexp.cli import main
+
+MARKUP = '<b title="x">&amp;'
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(Path(path).read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data + "\n"
+
+    @property
+    def pictures(self):
+        sources = [attributes["src"] for _, attributes in self.tags if "src" in attributes]
+        return [base64.b64decode(each.removeprefix("data:image/png;base64,")) for each in sources]
+
+
+def test_a_page_is_self_contained_and_names_stay_text(fitted, tmp_path):
+    fitted.var_names = MARKUP + fitted.var_names
+    fitted.obs[MARKUP] = MARKUP + fitted.obs["cell_type"].astype(str)
+    jx.tl.cssn(fitted, sample_key="batch", cell_type_key=MARKUP)
+    jx.io.write_gmt({f"{MARKUP}term": jx.get.gene_lists(fitted)["M1"]}, tmp_path / "sets.gmt")
+    before = repr(fitted)
+    page = Page(jx.report(fitted, tmp_path / "a&b.html", gene_sets=tmp_path / "sets.gmt"))
+
+    assert repr(fitted) == before
+    assert not {"b", "script", "link"} & {tag for tag, _ in page.tags}
+    assert all(attributes.get("href", "#")[0] == "#" for _, attributes in page.tags)
+    assert len(page.pictures) > 10
+    assert all(picture.startswith(b"\x89PNG") for picture in page.pictures)
+    for name in ("gene", "type", "term"):
+        assert MARKUP + name in page.text
+
+
+def test_a_fit_with_no_module_is_reported(fitted, tmp_path):
+    del fitted.uns["cssn"]
+    fitted.var["module"] = pd.Categorical([None] * fitted.n_vars)
+    jx.write(fitted, tmp_path / "fit.h5ad")
+    assert main(["report", str(tmp_path / "fit.h5ad")]) == 0
+    assert "No modules were found" in Page(tmp_path / "fit.html").text
+
+
+def test_a_sweep_is_reported_with_its_failures(config):
+    results = jx.run(config("[sweep]\n'method.cell_type_key' = ['cell_type', '<b>']"), "out")
+    assert main(["report", "out"]) == 0
+    page = Page("out/report.html")
+    assert len(page.pictures) == 1
+    assert f"{results.best['edge_error']:.4g}" in page.text
+    assert "1 of 2 trials failed" in page.text
+    assert "cell_type_key='<b>' not found" in page.text
+
+
+def test_data_with_no_result_are_refused(tissue, tmp_path):
+    with pytest.raises(jx.InputError, match="no result to report"):
+        jx.report(tissue, tmp_path / "page.html")

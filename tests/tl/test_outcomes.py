@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from lifelines.statistics import logrank_test
+from scipy import stats
+
+import jcoexp as jx
+
+
+@pytest.fixture
+def bulk(fitted):
+    """Logged samples whose hazard rises with M2. The first five have no outcome."""
+    cohort = jx.simulate.planted_modules(n_datasets=1, n_cells=205, n_genes=60, n_modules=0)
+    generator = np.random.default_rng(0)
+    risk = generator.standard_normal(205)
+    cohort.X = generator.normal(8, 1, cohort.shape) + np.outer(risk, fitted.var["module"] == "M2")
+    cohort.obs["time"] = generator.exponential(np.exp(-risk))
+    cohort.obs["event"] = np.where(np.arange(205) < 5, np.nan, generator.random(205) < 0.7)
+    return cohort
+
+
+def test_the_extremes_are_tested_as_lifelines_and_scipy_do(fitted, bulk, caplog):
+    table = jx.tl.survival(fitted, bulk=bulk)
+    assert "5 samples with no outcome" in caplog.text
+    known = bulk[5:]
+    for module, genes in jx.get.gene_lists(fitted).items():
+        order = stats.zscore(known[:, genes].X).mean(axis=1).argsort()
+        high, low = known.obs.iloc[order[-60:]], known.obs.iloc[order[:60]]
+        rows = table[table["module"] == module]
+        test = logrank_test(high["time"], low["time"], high["event"], low["event"])
+        assert rows["p"].iloc[0] == pytest.approx(test.p_value)
+        data = [stats.CensoredData.right_censored(g["time"], g["event"] == 0) for g in (high, low)]
+        assert rows["p"].iloc[0] == pytest.approx(stats.logrank(*data).pvalue)
+        curve = rows[rows["group"] == "high"]
+        expected = stats.ecdf(data[0]).sf.evaluate(curve["time"])
+        np.testing.assert_allclose(curve["survival"], expected, atol=1e-12)
+    assert set(table.loc[table["q"] < 0.001, "module"]) == {"M2"}
+    assert set(table["no_outcome"]) == {5}
+
+
+def test_a_module_with_too_few_genes_is_refused(fitted, bulk, caplog):
+    thin = bulk[:, ~bulk.var_names.isin(jx.get.gene_lists(fitted)["M1"][2:])]
+    with pytest.raises(jx.InputError, match=r"under 50% of the genes of M1 \(2 of"):
+        jx.tl.survival(fitted, bulk=thin, module="M1")
+    assert jx.tl.survival(fitted, bulk=thin, curves=False)["module"].tolist() == ["M2", "M3"]
+    assert "not tested" in caplog.text
+
+
+def test_events_in_words_need_their_value(fitted, bulk):
+    expected = jx.tl.survival(fitted, bulk=bulk, module="M2")
+    bulk.obs["event"] = bulk.obs["event"].map({0: "Alive", 1: "Dead"})
+    with pytest.raises(jx.InputError, match="event_value"):
+        jx.tl.survival(fitted, bulk=bulk)
+    assert jx.tl.survival(fitted, bulk=bulk, module="M2", event_value="Dead").equals(expected)
+
+
+def test_negative_times_are_refused(fitted, bulk):
+    bulk.obs["time"] *= np.where(np.arange(205) == 9, -1, 1)
+    with pytest.raises(jx.InputError, match="negative or no number"):
+        jx.tl.survival(fitted, bulk=bulk)

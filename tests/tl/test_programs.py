@@ -1,0 +1,33 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import jcoexp as jx
+from jcoexp.tl.programs import weighted_jaccard
+
+
+def test_weighted_jaccard():
+    weights = np.array([[1, 0.5, 0], [0.5, 0.5, 1], [0, 0, 0]])
+    np.testing.assert_allclose(weighted_jaccard(weights), [[1, 0.4, 0], [0.4, 1, 0], [0, 0, 0]])
+
+
+def test_specific_modules_and_common_programs(fitted, tmp_path):
+    first, second = fitted[:150].copy(), fitted[150:, ::-1].copy()
+    second.var["module"] = pd.Categorical(second.var["module"].map({"M1": "M2", "M2": "M1"}))
+    jx.write(second, tmp_path / "normal.h5ad")
+    table = jx.tl.compare_modules(first, others=tmp_path / "normal.h5ad", label="tumour")
+    table = table.set_index(table["fit"] + " " + table["module"])
+
+    assert table.index[table["specific"]].tolist() == ["tumour M3"]
+    assert table.loc["tumour M1", "nearest"] == "normal M2"
+    assert table["program"].fillna("").tolist() == ["P1", "P2", "", "P2", "P1"]
+    assert table["common"].tolist() == [True, True, False, True, True]
+    shared = table.loc["tumour M1", "program_genes"].split(", ")
+    assert set(shared) == set(jx.get.gene_lists(fitted)["M1"])
+
+
+def test_fits_with_other_gene_names_are_refused(fitted):
+    other = fitted.copy()
+    other.var_names = other.var_names.str.upper()
+    with pytest.raises(jx.InputError, match="one kind of gene name"):
+        jx.tl.compare_modules(fitted, others=other)
