@@ -1,6 +1,6 @@
 """``python -m jcoexp``."""
 
-from jcoexp.cli import main
+from jcoexp.cli import console
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(console())

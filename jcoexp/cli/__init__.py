@@ -1,5 +1,6 @@
 """The ``jcoexp`` command. Nothing heavy is imported until a command runs."""
 
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 import jcoexp as jx
 from jcoexp.cli import analyses, experiments, files, methods  # noqa: F401 (they add the commands)
 from jcoexp.cli.base import app
+from jcoexp.cli.cache import use_compilation_cache
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -21,3 +23,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     finally:
         log.removeHandler(handler)
+
+
+def console() -> int:
+    """`main`, in a process of its own, whose settings it is free to change."""
+    gc.set_threshold(100_000)  # a tenth of the time of imports and tracing went on collections
+    use_compilation_cache()
+    status = main()
+    gc.freeze()  # and so did most of the time to exit
+    return status

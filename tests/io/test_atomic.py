@@ -1,0 +1,69 @@
+"""Every writer, stopped midway by a full disk or by a kill."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import os, resource, signal, sys
+import numpy as np, pandas as pd
+import jcoexp as jx
+from jcoexp.io.checkpoints import CheckpointFolder
+
+tissue = jx.simulate.modular_tissue(n_cells=300, n_genes=20)
+jx.tl.cssn(tissue, method="paper")
+table, (figure, (ax,)) = tissue.to_df(), jx.pl.panels(1)
+jx.pl.types(tissue, ax=ax)
+jx.write(tissue, "source.h5ad")
+backed = jx.read("source.h5ad", backed=True)
+writers = {
+    "a.h5ad": lambda path: jx.write(tissue, path),
+    "a.zarr": lambda path: jx.write(tissue, path),
+    "streamed.h5ad": lambda path: jx.write(backed, path),
+    "a.csv": lambda path: jx.io.write_table(table, path),
+    "a.parquet": lambda path: jx.io.write_table(table, path),
+    "a.xlsx": lambda path: jx.io.write_table(table, path),
+    "a.gmt": lambda path: jx.io.write_gmt({f"{k}": list(table.index) for k in range(9)}, path),
+    "a.png": lambda path: jx.pl.save(figure, path),
+    "checkpoints": lambda path: CheckpointFolder(path).save("fit", {"z": tissue.X}),
+}
+for name, write in writers.items():
+    write(f"earlier/{name}")
+os.system("cp -r earlier out")
+
+name = sys.argv[1]
+if name != "all":  # the kernel then kills the process at the write that passes the limit
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+for each in writers if name == "all" else [name]:
+    try:
+        writers[each](f"out/{each}")
+    except OSError:
+        print(each, flush=True)
+os._exit(0)
+"""
+
+
+def contents(folder):
+    files = [file for file in folder.rglob("*") if file.is_file()]
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+
+
+def test_a_full_disk_loses_and_leaves_nothing(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT, "all"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert sorted(done.stdout.split()) == sorted(
+        each.name for each in (tmp_path / "out").iterdir()
+    ), done.stderr
+    assert contents(tmp_path / "out") == contents(tmp_path / "earlier")
+
+
+@pytest.mark.parametrize("name", ["a.h5ad", "a.zarr"])
+def test_a_kill_loses_nothing(tmp_path, name):
+    done = subprocess.run([sys.executable, "-c", SCRIPT, name], cwd=tmp_path)
+    assert done.returncode == -signal.SIGXFSZ
+    assert contents(tmp_path / "out").items() >= contents(tmp_path / "earlier").items() > set()
