@@ -12,10 +12,9 @@ LEVELS = [
     {"pairs"},
     {"cssn", "sclm"},
     {"baselines", "metrics", "simulate"},
-    {"hardware"},
     {"io", "datasets"},
     {"get"},
-    {"tl", "pp"},
+    {"tl", "pp", "exports"},
     {"pl"},
     {"runs"},
     {"cli"},
@@ -33,18 +32,24 @@ def used_by(file):
             yield node.attr
 
 
+def level_of(file):
+    """The exports stand in ``io``, but write what ``get`` fetches."""
+    parts = file.relative_to(ROOT).with_suffix("").parts
+    return LEVEL["exports" if parts[:2] == ("io", "exports") else parts[0]]
+
+
 def test_imports_run_one_way():
     upward = [
         (str(file.relative_to(ROOT)), name)
         for file in set(ROOT.rglob("*.py")) - {ROOT / "__init__.py"}
         for name in used_by(file)
-        if LEVEL.get(name, 0) > LEVEL[file.relative_to(ROOT).parts[0].removesuffix(".py")]
+        if LEVEL.get(name, 0) > level_of(file)
     ]
     assert not upward
 
 
 def test_the_cores_need_no_anndata():
-    cores = [name for name, level in LEVEL.items() if level < LEVEL["io"] and name != "hardware"]
+    cores = [name for name, level in LEVEL.items() if level < LEVEL["io"]]
     code = f"import sys, {', '.join(f'jcoexp.{name}' for name in cores)}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "jax" in loaded

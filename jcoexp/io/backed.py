@@ -70,13 +70,15 @@ def _copy(matrix: Any, root: Any, name: str) -> None:
     if in_memory(matrix) or isinstance(matrix, ad.abc.CSCDataset):
         ad.io.write_elem(root, name, matrix)
     elif isinstance(matrix, ad.abc.CSRDataset):
-        first, *others = row_spans(matrix, values=2**25)
-        ad.io.write_elem(
-            root, name, sparse.csr_matrix(matrix[first]), dataset_kwargs={"indptr_dtype": "int64"}
-        )
-        target = ad.io.sparse_dataset(root[name])
-        for rows in others:
-            target.append(sparse.csr_matrix(matrix[rows]))
+        # SciPy needs both arrays of indices in one type, and anndata reads them as they are stored.
+        wide = sparse.get_index_dtype(maxval=matrix.group["data"].shape[0])
+        for rows in row_spans(matrix, values=2**25):
+            part = sparse.csr_matrix(matrix[rows])
+            part.indices, part.indptr = sparse.safely_cast_index_arrays(part, wide)
+            if rows.start == 0:
+                ad.io.write_elem(root, name, part)
+            else:
+                ad.io.sparse_dataset(root[name]).append(part)
     else:
         create = root.create_dataset if isinstance(root, h5py.File) else root.create_array
         array = create(name, shape=matrix.shape, dtype=matrix.dtype)

@@ -130,10 +130,13 @@ def write(adata: ad.AnnData, path: PathLike) -> None:
         _quiet(),
         ad.settings.override(allow_write_nullable_strings=True),
     ):
-        if on_disk(adata):
-            return write_streamed(adata, draft)
         writer = adata.write_zarr if target.suffix == ".zarr" else adata.write_h5ad
-        writer(draft, convert_strings_to_categoricals=False)
+        try:
+            if on_disk(adata):
+                return write_streamed(adata, draft)
+            writer(draft, convert_strings_to_categoricals=False)
+        except RuntimeError as error:  # what h5py raises when the disk is full
+            raise OSError(f"{target} could not be written: {error}") from error
 
 
 def _is_zarr(path: Path) -> bool:
