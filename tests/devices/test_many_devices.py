@@ -41,7 +41,9 @@ def start(folder, *arguments, devices=1):
 
 
 def require_the_same(name, folder, tissue, cohort):
-    other_tissue, other_cohort = (jx.read(folder / f"{name}-{k}.h5ad") for k in ("tissue", "cohort"))
+    other_tissue, other_cohort = (
+        jx.read(folder / f"{name}-{k}.h5ad") for k in ("tissue", "cohort")
+    )
     for method in METHODS:
         ours, theirs = jx.get.networks(tissue, method), jx.get.networks(other_tissue, method)
         assert np.abs(ours.correlation() - theirs.correlation()).max() < 1e-5
