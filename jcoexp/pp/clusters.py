@@ -2,6 +2,8 @@
 
 import logging
 import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import anndata as ad
@@ -120,12 +122,21 @@ def _nearest(points: np.ndarray, k: int) -> np.ndarray:
 
 def leiden(graph: sparse.coo_array, resolution: float, seed: int) -> np.ndarray:
     """Each cell's community, numbered from 0."""
+    with seeded_graph(graph.shape[0], graph.coords, seed) as network:
+        found = network.community_leiden("modularity", graph.data, resolution=resolution)
+    return np.array(found.membership)
+
+
+@contextmanager
+def seeded_graph(
+    n_cells: int, ends: Sequence[np.ndarray], seed: int, directed: bool = False
+) -> Iterator[Any]:
+    """An igraph of the links between ``ends``, whose random choices follow ``seed``."""
     import igraph
 
-    network = igraph.Graph(graph.shape[0], np.column_stack(graph.coords))
+    links = np.column_stack(ends).astype(np.intp).data  # igraph's own conversion is deprecated
     igraph.set_random_number_generator(random.Random(seed))
     try:
-        found = network.community_leiden("modularity", graph.data, resolution=resolution)
+        yield igraph.Graph(n_cells, links, directed=directed)
     finally:
         igraph.set_random_number_generator(random)
-    return np.array(found.membership)

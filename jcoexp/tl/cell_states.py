@@ -1,7 +1,6 @@
 """Cells described by their module scores: clusters, their markers, and groups compared."""
 
 import logging
-import random
 from typing import Any
 
 import anndata as ad
@@ -19,7 +18,7 @@ from jcoexp.options.analyses import (
     ScoreComparisonOptions,
     StateOptions,
 )
-from jcoexp.pp.clusters import leiden, shared_neighbours
+from jcoexp.pp.clusters import leiden, seeded_graph, shared_neighbours
 from jcoexp.tl.inputs import batch_column, expression_of, scores_of, some_cells
 
 log = logging.getLogger("jcoexp")
@@ -92,19 +91,14 @@ def _umap(
     points: np.ndarray, distance: np.ndarray, nearest: np.ndarray, settings: StateOptions
 ) -> np.ndarray:
     """igraph's UMAP, which unlike umap-learn's has nothing to compile first."""
-    import igraph
-
-    links = np.column_stack([np.arange(len(points)).repeat(nearest.shape[1]), nearest.ravel()])
+    links = np.arange(len(points)).repeat(nearest.shape[1]), nearest.ravel()
     start = np.random.default_rng(settings.seed).normal(0, 0.01, (len(points), 2))
     leading = points @ np.linalg.eigh(points.T @ points)[1][:, ::-1][:, :2]
     start[:, : leading.shape[1]] += UMAP_START * leading / (np.abs(leading).max() + 1e-12)
-    igraph.set_random_number_generator(random.Random(settings.seed))
-    try:
-        layout = igraph.Graph(len(points), links, directed=True).layout_umap(
+    with seeded_graph(len(points), links, settings.seed, directed=True) as graph:
+        layout = graph.layout_umap(
             distance.ravel(), seed=start.tolist(), min_dist=settings.min_dist, epochs=UMAP_EPOCHS
         )
-    finally:
-        igraph.set_random_number_generator(random)
     return np.array(layout.coords)
 
 

@@ -13,7 +13,9 @@ from jcoexp import get, io
 from jcoexp.errors import InputError, listing
 from jcoexp.io.columns import name_fractions, require_key
 from jcoexp.io.matrices import find_matrix
-from jcoexp.io.table_writer import SUFFIXES
+from jcoexp.io.readers.annotations import read_annotations
+from jcoexp.io.readers.grid import is_table
+from jcoexp.options import ReadOptions
 from jcoexp.tl.scores import Expression, score_modules
 
 
@@ -23,9 +25,11 @@ def named_lists(lists: Any, file: Path | None = None) -> dict[str, list[str]]:
     if file is not None:
         if lists is not None:
             raise InputError("lists and list_file contradict each other. Pass one of them.")
-        if not file.name.lower().endswith(SUFFIXES):
+        if not (is_table(file) or file.suffix.lower() == ".parquet"):
             return io.read_gmt(file)
-        lists = io.read_table(file)
+        table = read_annotations(file, "list_file", pd.Index([]), ReadOptions())
+        lists = pd.DataFrame({name.lower(): table.ids(name) for name in table.columns})
+        lists = lists.mask(lists == "")
     if not isinstance(lists, Iterable) or isinstance(lists, str):
         raise InputError(
             f"lists={str(lists)!r} is no list of genes. Pass several names, or a file as list_file."
@@ -33,11 +37,10 @@ def named_lists(lists: Any, file: Path | None = None) -> dict[str, list[str]]:
     if isinstance(lists, pd.Series) and not pd.api.types.is_integer_dtype(lists.index):
         lists = pd.DataFrame({"group": lists, "gene": lists.index})
     if isinstance(lists, pd.DataFrame):
-        lists = lists if "group" in lists else lists.rename(columns={"module": "group"})
-        if not {"group", "gene"} <= set(lists):
-            raise InputError(
-                f"A table of lists needs the columns group and gene; it has {listing(lists)}."
-            )
+        if "gene" not in lists:
+            raise InputError(f"A table of lists needs a column gene; it has {listing(lists)}.")
+        lists = lists.assign(group=lists.get("group", lists.get("module", "genes")))
+        lists = lists.dropna(subset="gene")
         lists = dict(iter(lists.groupby("group", sort=False, observed=True)["gene"]))
     elif not isinstance(lists, Mapping):
         lists = {"genes": lists}

@@ -1,6 +1,7 @@
 """Survival in a bulk cohort, by a module's score."""
 
 import logging
+import warnings
 from typing import Any
 
 import anndata as ad
@@ -60,7 +61,9 @@ def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     rows, curves = [], {}
     for module, score in scores.items():
         low, high = _extremes(score.to_numpy(), settings.fraction, str(module))
-        test = logrank_test(time[high], time[low], event[high], event[low])
+        with warnings.catch_warnings():  # lifelines 0.30.0, the last that pandas 3 can install
+            warnings.filterwarnings("ignore", "Starting with pandas version 4")
+            test = logrank_test(time[high], time[low], event[high], event[low])
         row = {"module": module, **coverage.loc[module], "no_outcome": (~known).sum()}
         for group, chosen in {"high": high, "low": low}.items():
             curves[module, group], median = _kaplan_meier(time[chosen], event[chosen])

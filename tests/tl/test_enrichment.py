@@ -53,6 +53,13 @@ def test_lists_of_any_form_agree(fitted, sets, tmp_path):
         np.testing.assert_array_equal(found.sort_values(["group", "p"])["p"], expected["p"])
 
 
+def test_a_list_saved_by_a_spreadsheet(fitted, tmp_path):
+    (tmp_path / "mine.csv").write_text("My genes\r\n\r\nGene;Score\r\n gene1 ;0,5\r\ngene2;1\r\n")
+    sets = {"first": list(fitted.var_names[:6])}
+    table = jx.tl.enrich(fitted, gene_sets=sets, list_file=tmp_path / "mine.csv")
+    assert table["genes"].tolist() == ["gene1, gene2"]
+
+
 def test_a_term_with_only_a_code_gets_its_description(fitted, tmp_path):
     jx.io.write_gmt({"GO:0007268": fitted.var_names[:8]}, tmp_path / "go.gmt", "synapse")
     table = jx.tl.enrich(fitted, gene_sets=tmp_path / "go.gmt")

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from lifelines.statistics import logrank_test
@@ -26,7 +28,8 @@ def test_the_extremes_are_tested_as_lifelines_and_scipy_do(fitted, bulk, caplog)
         order = stats.zscore(known[:, genes].X).mean(axis=1).argsort()
         high, low = known.obs.iloc[order[-60:]], known.obs.iloc[order[:60]]
         rows = table[table["module"] == module]
-        test = logrank_test(high["time"], low["time"], high["event"], low["event"])
+        with warnings.catch_warnings(action="ignore"):  # lifelines 0.30.0 on pandas 3
+            test = logrank_test(high["time"], low["time"], high["event"], low["event"])
         assert rows["p"].iloc[0] == pytest.approx(test.p_value)
         data = [stats.CensoredData.right_censored(g["time"], g["event"] == 0) for g in (high, low)]
         assert rows["p"].iloc[0] == pytest.approx(stats.logrank(*data).pvalue)
