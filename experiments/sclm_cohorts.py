@@ -16,7 +16,7 @@ def first_datasets(*, path: Path, n_datasets: int) -> ad.AnnData:
 
 
 def main(data: Path, output: Path, with_peers: bool) -> None:
-    config, ari, chosen = CONFIGS / "papers" / "sclm_cohorts.toml", {}, {}
+    config, ari, chosen = CONFIGS / "papers" / "sclm_splatter_cohort.toml", {}, {}
     figure, axes = jx.pl.panels(4)
     for number, ax in enumerate(axes, 1):
         name, path = f"cohort {number}", data / "sclm" / f"cohort{number}.h5ad"

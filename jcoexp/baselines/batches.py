@@ -16,6 +16,8 @@ def mutual_neighbours(values: np.ndarray, batches: np.ndarray) -> np.ndarray:
             "correction='mnn' needs scranpy. Install jcoexp with its 'mnn' extra: "
             'pip install ".[mnn]" in the checkout.'
         ) from error
+    if len(np.unique(batches)) == 1:  # nothing to correct, and scranpy would crash
+        return values
     centred = np.asarray(values - values.mean(axis=0), np.float64)
     axes = np.linalg.eigh(centred.T @ centred)[1][:, -N_COMPONENTS:]
     components = centred @ axes

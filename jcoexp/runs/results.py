@@ -112,8 +112,9 @@ class Results:
             return
         figure, axes = jx.pl.panels(len(self.metrics) + with_curves)
         finished = self.table[self.table["status"] == "finished"]
+        varied = [key for key in self.swept if self.table[key].nunique() > 1]
         for ax, (name, higher) in zip(axes, self.metrics.items(), strict=False):
-            jx.pl.sweep(finished, metric=name, by=self.swept, higher_is_better=higher, ax=ax)
+            jx.pl.sweep(finished, metric=name, by=varied, higher_is_better=higher, ax=ax)
         if with_curves:
             jx.pl.roc({label: pd.read_csv(file) for label, file in curves.items()}, ax=axes[-1])
         jx.pl.save(figure, self.folder / "summary.png")

@@ -31,3 +31,10 @@ def test_the_tree_leaves_small_branches_out():
     assert jx.baselines.tree_modules(similarity, None, 3).tolist() == [0] * 6 + [1] * 4 + [-1] * 3
     assert jx.baselines.tree_modules(similarity, 1, 3).tolist() == [0] * 13
     assert jx.baselines.tree_modules(similarity, 2, 20).tolist() == [-1] * 13
+
+
+@pytest.mark.parametrize("sizes", [[200], [200, 1]])
+def test_mnn_survives_one_batch_and_a_batch_of_one_cell(sizes):
+    adata = jx.simulate.splatter_cohort(n_datasets=len(sizes), n_cells=sizes, fold_change=6)
+    modules = jx.tl.wgcna_modules(adata, correction="mnn", n_modules=4)
+    assert jx.metrics.ari(adata.var["true_module"], modules) > 0.5
