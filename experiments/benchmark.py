@@ -1,0 +1,44 @@
+"""Time jcoexp: every case in a new process, cold and warm, with its peak memory.
+
+Each suite prints a Markdown table and saves it. Simulated inputs are made once, in the output.
+"""
+
+import argparse
+import re
+from pathlib import Path
+
+from benchmarks import features, headlines, rates, scale
+from benchmarks.measure import measure
+
+SUITES = {
+    "headlines": headlines.cases,
+    "rates": rates.cases,
+    "shapes": scale.shapes,
+    "features": features.cases,
+    "scale": scale.cases,
+}
+HEADER = "| Case | New process, s | First call, s | Warm, s | Peak, GB | Result |\n|---|--:|--:|--:|--:|---|"
+
+
+def main(suites: list[str], data: Path | None, output: Path, only: str) -> None:
+    (inputs := output.resolve() / "inputs").mkdir(parents=True, exist_ok=True)
+    for suite in suites or SUITES:
+        if suite == "headlines" and data is None:
+            print("The headlines need --data.")
+            continue
+        print(f"\n{suite}\n\n{HEADER}")
+        rows = [HEADER]
+        for case in SUITES[suite]():
+            if re.search(only, case.name):
+                rows.append(f"| {case.name} | {measure(case, inputs, data)} |")
+                print(rows[-1], flush=True)
+        (output / f"{suite}.md").write_text("\n".join(rows) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+    parser.add_argument("--data", type=Path, help="the folder of reference data")
+    parser.add_argument("--only", default="", help="run the cases that this pattern is found in")
+    parser.add_argument("-o", "--output", type=Path, default=Path("results", "benchmarks"))
+    main(**vars(parser.parse_args()))

@@ -1,0 +1,1 @@
+"""The cases of benchmark.py, and how they are timed."""

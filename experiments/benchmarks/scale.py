@@ -1,0 +1,65 @@
+"""Both methods on large inputs, and on awkward shapes. The counts are sparse, and in a file."""
+
+from benchmarks.measure import Case, Input, simulated
+
+METHODS = ("paper", "adaptive")
+CLUMP = "adata.obsm['spatial'][::2] *= 1e-3"
+ARI = "result = f\"ARI {jx.metrics.ari(adata.var['true_module'], adata.var['module']):.3f}\""
+
+
+def tissue(n_cells: int, n_genes: int, n_types: int, *then: str) -> Input:
+    shape = f"{n_cells=}, {n_genes=}, {n_types=}"
+    call = f"modular_tissue({shape}, mean_count=0.6, truth=False, seed=11)"
+    return simulated(f"tissue_{n_cells}_{n_genes}_{n_types}_{len(then)}", call, *then)
+
+
+def cohort(n_cells: int, n_genes: int, n_datasets: int, n_modules: int) -> Input:
+    shape = f"n_cells={n_cells // n_datasets}, {n_genes=}, {n_datasets=}, {n_modules=}"
+    call = f"planted_modules({shape}, means=(0.02, 2), strength=0.6, seed=11)"
+    return simulated(f"cohort_{n_cells}_{n_genes}_{n_datasets}", call)
+
+
+def degrees(shape: tuple[int, ...], label: str = "", options: str = "", *then: str) -> list[Case]:
+    name = "CSSN, {:,} cells × {:,} genes × {} types".format(*shape) + label
+    code = "jx.tl.cssn(adata, method={!r}, {}); jx.get.networks(adata).degree()"
+    source, repeat = tissue(*shape, *then), shape[0] * shape[1] < 10**7
+    return [Case(f"{name}: {m}", code.format(m, options), source, repeat=repeat) for m in METHODS]
+
+
+def modules(shape: tuple[int, ...], label: str = "", **options: str) -> list[Case]:
+    """The paper's method is told the planted modules and one more, for the genes in none."""
+    name = "scLM, {:,} cells × {:,} genes in {} datasets".format(*shape) + label
+    options = options or {"paper": f"n_modules={shape[3] + 1}", "adaptive": ""}
+    source, repeat = cohort(*shape), shape[0] * shape[1] < 10**7
+    return [
+        Case(f"{name}: {m}", f"jx.tl.sclm(adata, method={m!r}, {o}); {ARI}", source, repeat=repeat)
+        for m, o in options.items()
+    ]
+
+
+def cases() -> list[Case]:
+    return [
+        *degrees((20_000, 500, 20)),
+        *degrees((100_000, 300, 20)),
+        *degrees((1_000_000, 300, 20)),
+        *degrees((20_000, 5_000, 20)),
+        *modules((10_000, 2_000, 10, 14)),
+        *modules((100_000, 2_000, 10, 14)),
+        *modules(
+            (100_000, 2_000, 10, 14), ", no warm start", paper="n_modules=15, warm_start=False"
+        ),
+    ]
+
+
+def shapes() -> list[Case]:
+    return [
+        *degrees((20_000, 30, 10)),
+        *degrees((2_000, 3_000, 10)),
+        *degrees((20_000, 200, 100)),
+        *degrees((20_000, 200, 10)),
+        *degrees((20_000, 200, 10), ", half in one clump", "", CLUMP),
+        *degrees((20_000, 200, 10), ", m_info 5,000", "m_info=5000"),
+        *modules((5_000, 30, 2, 2)),
+        *modules((1_000, 3_000, 2, 6)),
+        *modules((5_000, 500, 50, 6)),
+    ]
