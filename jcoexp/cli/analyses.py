@@ -18,7 +18,7 @@ ANALYSES: dict[str, tuple[type[Options], str]] = {
     "hubs": (analyses.DegreeOptions, "List the genes with the most edges."),
     "enrich": (analyses.EnrichOptions, "Test modules or gene lists against a GMT file."),
     "module_clusters": (analyses.StateOptions, "Cluster cells by module scores, with a UMAP."),
-    "cluster_markers": (analyses.MarkerOptions, "List the marker genes of those clusters."),
+    "cluster_markers": (analyses.MarkerOptions, "List the marker genes of clusters of cells."),
     "compare_scores": (analyses.ScoreComparisonOptions, "Compare module scores between groups."),
     "compare_modules": (analyses.ModuleComparisonOptions, "Compare the modules of several fits."),
     "survival": (analyses.SurvivalOptions, "Relate a module's score to survival in a cohort."),
@@ -115,7 +115,9 @@ def _require_other(output: Path, *inputs: Any) -> None:
 
 @app.command(group=GROUP)
 def plot(kind: Plot, source: Path, /, *names: str, output: Output, **options: str) -> None:
-    """Draw one plot of jx.pl, as in: jcoexp plot edge result.h5ad Pak3 Grpr -o edge.png
+    """Draw one plot of a result or of a table.
+
+    For example: jcoexp plot edge result.h5ad Pak3 Grpr -o edge.png
 
     Parameters
     ----------

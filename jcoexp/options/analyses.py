@@ -76,7 +76,7 @@ class ModuleOptions(Options):
 class SampleOptions(ModuleOptions):
     """Options of the analyses that work on a random sample of a large dataset."""
 
-    max_cells: Annotated[int, Field(ge=100)] = 20_000
+    max_cells: Annotated[int, Field(ge=100)] = 10_000
     """With more cells than this, work on a random sample of that many."""
     seed: Seed = 0
     """The seed of every random choice."""

@@ -54,7 +54,7 @@ def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     if settings.module is not None:
         require_module(lists, settings.module)
         lists = {settings.module: lists[settings.module]}
-    bulk = adata if settings.bulk is None else opened(settings.bulk)
+    bulk = _cohort(adata if settings.bulk is None else opened(settings.bulk), settings)
     time, event, known = _outcomes(bulk.obs, settings)
     scores, coverage = _covered(bulk[known], lists, settings)
 
@@ -74,6 +74,16 @@ def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     if not settings.curves:
         return table
     return table.merge(pd.concat(curves, names=["module", "group", "time"]).reset_index())
+
+
+def _cohort(bulk: ad.AnnData, settings: SurvivalOptions) -> ad.AnnData:
+    """The cohort with its outcomes in obs. Those in a table of expression were read as genes."""
+    misread = bulk.var_names.isin({settings.time_key, settings.event_key} - set(bulk.obs))
+    if not misread.any():
+        return bulk
+    genes = bulk[:, ~misread].to_memory(copy=True)
+    genes.obs = bulk.obs.assign(**bulk[:, misread].to_df())
+    return genes
 
 
 def _outcomes(

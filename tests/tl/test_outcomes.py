@@ -56,6 +56,12 @@ def test_events_in_words_need_their_value(fitted, bulk):
     assert jx.tl.survival(fitted, bulk=bulk, module="M2", event_value="Dead").equals(expected)
 
 
+def test_one_table_may_hold_genes_and_outcomes(fitted, bulk, tmp_path):
+    bulk.to_df().join(bulk.obs[["time", "event"]]).to_csv(tmp_path / "cohort.csv")
+    tables = [jx.tl.survival(fitted, bulk=b, curves=False) for b in (bulk, tmp_path / "cohort.csv")]
+    np.testing.assert_allclose(tables[0]["p"], tables[1]["p"], rtol=1e-4)
+
+
 def test_negative_times_are_refused(fitted, bulk):
     bulk.obs["time"] *= np.where(np.arange(205) == 9, -1, 1)
     with pytest.raises(jx.InputError, match="negative or no number"):
