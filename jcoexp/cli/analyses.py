@@ -98,6 +98,9 @@ def _excerpt(name: str, table: Any) -> str:
         table = table.drop_duplicates("module").loc[:, :"q"]
     elif name == "enrich":
         table = table.sort_values(["q", "p"]).drop(columns=["list_size", "background"]).head(20)
+    elif "rank" in table and table["group"].nunique() > 1:
+        lists = table.groupby("group", sort=False)["gene"].agg(", ".join)
+        return "\n".join(f"{group}: {genes}" for group, genes in lists.items())
     elif name == "module_clusters":
         table = table["cluster"].value_counts().reset_index(name="cells")
     shown = table.iloc[:ROWS_PRINTED, :COLUMNS_PRINTED]

@@ -23,9 +23,9 @@ from jcoexp.pl.canvas import (
     tick_size,
 )
 from jcoexp.pl.states import labelled_heatmap
+from jcoexp.tl.enrichment import ALPHA
 from jcoexp.tl.programs import dendrogram
 
-ALPHA = 0.05
 ACCESSION = r"[A-Za-z-]+[:_-]?\d+"
 """A term's code, such as GO:0007268, which says nothing to a reader."""
 

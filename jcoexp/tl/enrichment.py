@@ -22,6 +22,8 @@ from jcoexp.tl.inputs import named_lists
 
 log = logging.getLogger("jcoexp")
 
+ALPHA = 0.05
+"""The q below which a term is called enriched."""
 RANKINGS = {"variable_degree": degrees.variable_degree, "hubs": degrees.hubs}
 ORIGIN = {"key", "background"}
 Lists = Mapping[str, list[str]]
@@ -77,6 +79,9 @@ def enrich(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     if settings.background == "annotated":
         background = background.union(annotated, sort=False)
     table = _test(lists, sets, background, settings.min_size, settings.max_size)
+    if len(table):
+        tested = f"{table['term'].nunique():,} terms among {len(background):,} background genes"
+        log.info(f"Tested {tested}; {(table['q'] < ALPHA).sum():,} rows have q < {ALPHA}.")
     return table[table["q"] <= settings.max_q].reset_index(drop=True)
 
 

@@ -43,7 +43,8 @@ def report(
             raise InputError("Gene sets apply to one result. Name a trial's h5ad file instead.")
         sections = [sweep_section(path)]
     else:
-        sections = _results(source if path is None else io.read(path), gene_sets)
+        sets = None if gene_sets is None else io.read_gmt(gene_sets, described=True)
+        sections = _results(source if path is None else io.read(path), sets)
     template = jinja2.Template(
         files(__package__).joinpath("page.html.j2").read_text("utf-8"),
         autoescape=True,
@@ -58,7 +59,7 @@ def report(
     return target
 
 
-def _results(adata: ad.AnnData, gene_sets: str | os.PathLike[str] | None) -> list[Section]:
+def _results(adata: ad.AnnData, gene_sets: dict[str, list[str]] | None) -> list[Section]:
     sections = [
         section(adata, key, gene_sets)
         for kind, section in SECTIONS.items()

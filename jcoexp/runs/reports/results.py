@@ -1,5 +1,6 @@
 """What a report says about networks and about modules."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,12 +9,15 @@ import numpy as np
 import pandas as pd
 
 from jcoexp import get, pl, tl
+from jcoexp.errors import InputError
 from jcoexp.io.record import open_record
-from jcoexp.pl.tables import ALPHA
 from jcoexp.pl.tissue import cell_types
 from jcoexp.runs.reports.parts import Section, text
 from jcoexp.tl.cell_states import UMAP_NEIGHBOURS
+from jcoexp.tl.enrichment import ALPHA
 from jcoexp.tl.inputs import batch_column, scores_of, some_cells
+
+log = logging.getLogger("jcoexp")
 
 MOST_CELLS = 50_000
 CELLS_TO_SEARCH, GENES_TO_SEARCH = 1000, 60
@@ -54,7 +58,7 @@ def network_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section:
     lists = varying.groupby("group", sort=False)["gene"].agg(list).reset_index(name="genes")
     section.tabulate("Genes with the most variable degree", lists, "The most variable come first.")
     if gene_sets is not None and len(varying):
-        _enrichment(section, tl.enrich(adata, gene_sets=gene_sets, lists=varying))
+        _enrichment(section, adata, gene_sets=gene_sets, lists=varying)
     _provenance(section, record)
     return section
 
@@ -94,7 +98,7 @@ def module_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section:
     section.draw("How the size of the model was chosen.", pl.model_choice, adata, key=key)
     section.draw("The objective levels off as the fit converges.", pl.convergence, adata, key=key)
     if gene_sets is not None and lists:
-        _enrichment(section, tl.enrich(adata, gene_sets=gene_sets, key=key))
+        _enrichment(section, adata, gene_sets=gene_sets, key=key)
     _provenance(section, record)
     return section
 
@@ -136,8 +140,14 @@ def _sampled(adata: ad.AnnData, section: Section) -> ad.AnnData:
     return adata[np.sort(some_cells(adata, MOST_CELLS))].to_memory(copy=True)
 
 
-def _enrichment(section: Section, table: pd.DataFrame) -> None:
-    section.draw("Over-represented gene sets, among the analysed genes.", pl.enrichment, table)
+def _enrichment(section: Section, adata: ad.AnnData, **options: Any) -> None:
+    try:
+        table = tl.enrich(adata, **options)
+    except InputError as error:  # the rest of the page still stands
+        section.notes.append(f"Enrichment was not tested. In the words of jx.tl.enrich: {error}")
+        log.warning(section.notes[-1])
+        return
+    section.draw("Gene sets, among the analysed genes.", pl.enrichment, table)
     best = table[table["q"] < ALPHA].groupby("group", sort=False).head(TERMS_TO_NAME)
     columns = ["group", "term", "overlap", "set_size", "fold", "q", "genes"]
     note = f"Up to {TERMS_TO_NAME} terms of each list, with q < {ALPHA}."
