@@ -144,7 +144,7 @@ def violins(
             bandwidth = max(group.std() * len(group) ** -0.2, least_bandwidth)
             density = gaussian_filter1d(1.0 * counts, bandwidth / np.diff(bins)[0], mode="constant")
             half, middles = 0.42 * density / density.max(), (bins[1:] + bins[:-1]) / 2
-            ax.fill_between(middles, row - half, row + half, color=palette[row], linewidth=0)
+            ax.fill_between(middles, row - half, row + half, color=palette[row], alpha=0.7, lw=0)
         ax.plot([low, high], [row, row], color="black", linewidth=1.2)
         ax.plot(median, row, "o", color="black", markerfacecolor="white", markersize=4)
     ax.set_yticks(range(len(names)), map(plain, names), fontsize=tick_size(names))

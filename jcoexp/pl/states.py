@@ -90,6 +90,8 @@ def markers(
 ) -> Axes:
     """The first ``n_genes`` of each group's ``jx.tl.cluster_markers``, averaged in every group."""
     column = groupby or cluster_column(adata, key)
+    if groupby is None and adata.obs[column].nunique() == 1:
+        return empty(axes(ax), "The cells form one cluster")
     genes = cluster_markers(adata, groupby=column, n_genes=n_genes, key=key)["gene"].unique()
     if not len(genes):
         return empty(axes(ax), "No gene is higher in any group")

@@ -123,9 +123,9 @@ def values(
 
 
 def cell_types(adata: ad.AnnData, key: str) -> str | None:
-    """The obs column of the networks' types, or else the usual one, if it is there."""
+    """The obs column of the networks' types, or else the usual one, if it labels every cell."""
     column = setting(adata, key, "cell_type_key") or "cell_type"
-    return column if column in adata.obs else None
+    return column if column in adata.obs and adata.obs[column].notna().all() else None
 
 
 class View(NamedTuple):

@@ -41,9 +41,18 @@ def test_a_page_is_self_contained_and_names_stay_text(fitted, tmp_path):
     assert not {"b", "script", "link"} & {tag for tag, _ in page.tags}
     assert all(attributes.get("href", "#")[0] == "#" for _, attributes in page.tags)
     assert len(page.pictures) > 10
+    assert "left out" not in page.text
     assert all(picture.startswith(b"\x89PNG") for picture in page.pictures)
     for name in ("gene", "type", "term"):
         assert MARKUP + name in page.text
+
+
+def test_a_part_that_cannot_be_made_is_named(fitted, tmp_path):
+    del fitted.uns["sclm"]
+    jx.io.write_gmt({"human": fitted.var_names.str.upper()}, tmp_path / "sets.gmt")
+    page = Page(jx.report(fitted, tmp_path / "page.html", gene_sets=tmp_path / "sets.gmt"))
+    assert "another species" in page.text
+    assert page.pictures
 
 
 def test_a_fit_with_no_module_is_reported(fitted, tmp_path):

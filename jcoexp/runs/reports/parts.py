@@ -1,7 +1,9 @@
 """What a report is made of. All of it is plain text, which the template escapes."""
 
 import base64
-from collections.abc import Callable, Collection, Mapping
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BytesIO
 from typing import Any, NamedTuple
@@ -10,6 +12,9 @@ import numpy as np
 import pandas as pd
 
 from jcoexp import pl
+from jcoexp.errors import InputError
+
+log = logging.getLogger("jcoexp")
 
 MOST_ROWS = 500
 
@@ -42,9 +47,20 @@ class Section:
     def draw(self, caption: str, plot: Callable[..., Any], *args: Any, **options: Any) -> None:
         """Add one of ``jx.pl``'s plots."""
         (figure, (ax,)), image = pl.panels(1), BytesIO()
-        plot(*args, ax=ax, **options)
-        figure.savefig(image, format="png", dpi=150)
-        self.pictures.append(Picture(caption, base64.b64encode(image.getvalue()).decode()))
+        with self.optional(f"jx.pl.{plot.__name__}"):
+            plot(*args, ax=ax, **options)
+            figure.savefig(image, format="png", dpi=150)
+            self.pictures.append(Picture(caption, base64.b64encode(image.getvalue()).decode()))
+
+    @contextmanager
+    def optional(self, part: str) -> Iterator[None]:
+        """A part that these data do not allow becomes a warning, and the rest of the page stands."""
+        try:
+            yield
+        except InputError as error:
+            if (note := f"{part} is left out. {error}") not in self.notes:
+                self.notes.append(note)
+                log.warning(note)
 
     def tabulate(
         self, title: str, frame: pd.DataFrame, note: str = "", folded: bool = False

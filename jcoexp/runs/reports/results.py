@@ -1,6 +1,5 @@
 """What a report says about networks and about modules."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,15 +8,11 @@ import numpy as np
 import pandas as pd
 
 from jcoexp import get, pl, tl
-from jcoexp.errors import InputError
 from jcoexp.io.record import open_record
 from jcoexp.pl.tissue import cell_types
 from jcoexp.runs.reports.parts import Section, text
-from jcoexp.tl.cell_states import UMAP_NEIGHBOURS
 from jcoexp.tl.enrichment import ALPHA
 from jcoexp.tl.inputs import batch_column, scores_of, some_cells
-
-log = logging.getLogger("jcoexp")
 
 MOST_CELLS = 50_000
 CELLS_TO_SEARCH, GENES_TO_SEARCH = 1000, 60
@@ -107,15 +102,13 @@ def _modules(section: Section, adata: ad.AnnData, key: str, lists: dict[str, lis
     adata.obsm[f"{key}_scores"] = scores_of(adata, key)
     section.draw("Each module's genes in each dataset.", pl.module_heatmap, adata, key=key)
     section.draw("Each gene's latent position.", pl.latent, adata, key=key)
-    for column in filter(
-        None, dict.fromkeys([batch_column(adata, key), cell_types(adata, "cssn")])
-    ):
-        if adata.obs[column].notna().all():
+    for column in dict.fromkeys([batch_column(adata, key), cell_types(adata, "cssn")]):
+        if column is not None:
             section.draw(f"Mean scores by {column}.", pl.score_means, adata, column, key=key)
-    if len(lists) > 1 and adata.n_obs > UMAP_NEIGHBOURS:
+    if len(lists) > 1:
         section.draw("Cells clustered by their module scores.", pl.umap, adata, key=key)
-        section.draw("The marker genes of those clusters.", _markers, adata, key=key)
-    if "spatial" in adata.obsm and np.isfinite(np.asarray(adata.obsm["spatial"], float)).all():
+        section.draw("The marker genes of those clusters.", pl.markers, adata, key=key)
+    if "spatial" in adata.obsm:
         for name in list(adata.obsm[f"{key}_scores"])[:MODULES_TO_MAP]:
             section.draw(f"{name}: {text(lists[name][:5])}.", pl.module, adata, name, key=key)
 
@@ -126,13 +119,6 @@ def _modules(section: Section, adata: ad.AnnData, key: str, lists: dict[str, lis
     section.tabulate("All genes of each module", whole, folded=True)
 
 
-def _markers(adata: ad.AnnData, key: str, ax: Any) -> None:
-    if adata.obs[f"{key}_cluster"].nunique() > 1:
-        pl.markers(adata, key=key, ax=ax)
-    else:
-        pl.canvas.empty(ax, "The cells form one cluster")
-
-
 def _sampled(adata: ad.AnnData, section: Section) -> ad.AnnData:
     """A copy, of a sample of a large dataset, in which plots may store what they compute."""
     if adata.n_obs > MOST_CELLS:
@@ -141,17 +127,12 @@ def _sampled(adata: ad.AnnData, section: Section) -> ad.AnnData:
 
 
 def _enrichment(section: Section, adata: ad.AnnData, **options: Any) -> None:
-    try:
+    with section.optional("jx.tl.enrich"):
         table = tl.enrich(adata, **options)
-    except InputError as error:  # the rest of the page still stands
-        section.notes.append(f"Enrichment was not tested. In the words of jx.tl.enrich: {error}")
-        log.warning(section.notes[-1])
-        return
-    section.draw("Gene sets, among the analysed genes.", pl.enrichment, table)
-    best = table[table["q"] < ALPHA].groupby("group", sort=False).head(TERMS_TO_NAME)
-    columns = ["group", "term", "overlap", "set_size", "fold", "q", "genes"]
-    note = f"Up to {TERMS_TO_NAME} terms of each list, with q < {ALPHA}."
-    section.tabulate("Enriched terms", best[columns], note)
+        section.draw("Gene sets, among the analysed genes.", pl.enrichment, table)
+        best = table[table["q"] < ALPHA].groupby("group", sort=False).head(TERMS_TO_NAME)
+        note = f"Up to {TERMS_TO_NAME} terms of each list, with q < {ALPHA}."
+        section.tabulate("Enriched terms", best.drop(columns=["background", "p"]), note)
 
 
 def _title(subject: str, record: Mapping[str, Any], key: str) -> str:
