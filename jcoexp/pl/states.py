@@ -35,7 +35,7 @@ def umap(
     """
     scores = scores_of(adata, key)
     if color is not None:
-        require_key([*scores, *adata.obs, f"{key}_cluster"], color, "color", "the result")
+        require_key(dict.fromkeys([*scores, *adata.obs, f"{key}_cluster"]), color, "color", "adata")
     clusters = cluster_column(adata, key)
     places = np.asarray(adata.obsm[f"{key}_umap"])
     if color in scores:

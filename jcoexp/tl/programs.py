@@ -1,5 +1,6 @@
 """Modules compared between fits: those specific to one, and the programs common to all."""
 
+import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +16,8 @@ from jcoexp.io.columns import labels
 from jcoexp.options import takes
 from jcoexp.options.analyses import ModuleComparisonOptions
 from jcoexp.tl.inputs import batch_column, expression_of, opened, some_cells
+
+log = logging.getLogger("jcoexp")
 
 MOST_CELLS = 10_000
 """A correlation over this many cells has a standard error of at most 0.01."""
@@ -117,12 +120,14 @@ def _membership(fits: dict[str, ad.AnnData], key: str) -> tuple[pd.Index, pd.Dat
     genes = pd.Index(sorted({gene for each in lists.values() for gene in each}))
     genes = genes[np.all([genes.isin(fit.var_names) for fit in fits.values()], axis=0)]
     member = pd.DataFrame({name: genes.isin(each) for name, each in lists.items()}, genes)
-    if len(absent := member.columns[~member.any()]):
+    absent = member.columns[~member.any()]
+    problem = f"No gene of {listing(map(' '.join, absent))} is in every result"
+    if len(lists) - len(absent) < 2:
         examples = "; ".join(f"{k!r} has {listing(v.var_names[:3])}" for k, v in fits.items())
-        raise InputError(
-            f"No gene of {listing(map(' '.join, absent))} is in every result ({examples}). "
-            "Use one kind of gene name, and fit on the genes that the datasets share."
-        )
+        raise InputError(f"{problem} ({examples}). Use one kind of gene name in all of them.")
+    if len(absent):
+        log.warning(f"{problem}, so they are not compared.")
+    member = member.drop(columns=absent)
     return genes, member.rename_axis(columns=["fit", "module"])
 
 

@@ -26,6 +26,12 @@ def test_specific_modules_and_common_programs(fitted, tmp_path):
     assert set(shared) == set(jx.get.gene_lists(fitted)["M1"])
 
 
+def test_a_module_that_another_fit_did_not_measure_is_named(fitted, caplog):
+    table = jx.tl.compare_modules(fitted, others=fitted[:, fitted.var["module"] != "M1"])
+    assert table["module"].tolist() == ["M2", "M3", "M2", "M3"]
+    assert "'this M1'" in caplog.text
+
+
 def test_fits_with_other_gene_names_are_refused(fitted):
     other = fitted.copy()
     other.var_names = other.var_names.str.upper()

@@ -60,6 +60,8 @@ def report(
 
 
 def _results(adata: ad.AnnData, gene_sets: dict[str, list[str]] | None) -> list[Section]:
+    if not adata.n_obs:
+        raise InputError("There are no cells to report.")
     sections = [
         section(adata, key, gene_sets)
         for kind, section in SECTIONS.items()
