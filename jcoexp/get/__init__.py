@@ -1,7 +1,7 @@
 """Fetch the results that ``jx.tl`` stored."""
 
 from jcoexp.get.foreign_networks import scored
-from jcoexp.get.module_table import gene_lists, modules
+from jcoexp.get.module_table import gene_lists, module_summary, modules
 from jcoexp.get.network_queries import Networks, networks
 
-__all__ = ["Networks", "gene_lists", "modules", "networks", "scored"]
+__all__ = ["Networks", "gene_lists", "module_summary", "modules", "networks", "scored"]

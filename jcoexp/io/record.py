@@ -95,8 +95,8 @@ def store(adata: ad.AnnData, slots: Mapping[str, Mapping[str, Any]], copy: bool)
             adata = adata.to_memory(copy=True)
         for attribute, entries in slots.items():
             for name, value in entries.items():
-                if value is None:
-                    getattr(adata, attribute).pop(name, None)
-                else:
+                if value is not None:
                     getattr(adata, attribute)[name] = value
+                elif name in getattr(adata, attribute):
+                    del getattr(adata, attribute)[name]
     return adata

@@ -1,13 +1,19 @@
 """scLM results in an AnnData. Genes that were not analysed have missing values."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 
 from jcoexp.errors import InputError
-from jcoexp.sclm import Choice
+from jcoexp.io.covariates import Covariates
+
+if TYPE_CHECKING:
+    from jcoexp.sclm import Choice, Modules
+
+PLACES = ("nearest", "strength", "hub_rank", "probability")
+"""The columns of ``var`` that only the adaptive method writes, after its key."""
 
 
 def module_column(key: str) -> str:
@@ -25,19 +31,36 @@ def require_free_column(adata: ad.AnnData, key: str) -> None:
 
 
 def module_slots(
-    adata: ad.AnnData, key: str, genes: np.ndarray, choice: Choice, record: dict[str, Any]
+    adata: ad.AnnData,
+    key: str,
+    genes: np.ndarray,
+    found: "Choice | Modules",
+    covariates: Covariates,
+    record: dict[str, Any],
 ) -> dict[str, dict[str, Any]]:
-    """What to store. ``genes`` are the positions in ``adata`` of the fitted genes."""
+    """What to store. ``genes`` are the positions in ``adata`` of the fitted genes.
+
+    What only the other method gives is None, and so are the scores of earlier modules.
+    """
+    fit, names = found.fit, [f"M{number + 1}" for number in range(found.modules.max() + 1)]
 
     def of_all_genes(values: Any, fill: float = np.nan) -> np.ndarray:
         full = np.full((adata.n_vars, *np.shape(values)[1:]), fill)
         full[genes] = values
         return full
 
-    fit = choice.fit
-    names = [f"M{number + 1}" for number in range(choice.modules.max() + 1)]
-    shared = {
+    def named(labels: np.ndarray) -> pd.Categorical:
+        return pd.Categorical.from_codes(of_all_genes(labels, -1), pd.Index(names, dtype=object))
+
+    var: dict[str, Any] = dict.fromkeys(PLACES) | {"acceptance": of_all_genes(fit.acceptance)}
+    varm: dict[str, Any] = dict.fromkeys(["intercept", "effects"]) | {
+        "z": of_all_genes(fit.z / fit.scale),
+        "z_sd": of_all_genes(fit.z_sd / fit.scale),
+        "dispersion": of_all_genes(np.transpose(fit.parameters.dispersion)),
+    }
+    record = record | {
         "n_modules": len(names),
+        "n_latent": int(fit.used.sum()),
         "status": fit.status,
         "objective": fit.objective,
         "acceptance": float(fit.acceptance.mean()),
@@ -45,19 +68,34 @@ def module_slots(
         "log_likelihood": fit.log_likelihood,
         "z_scale": fit.scale,
         "bic": fit.bic,
-        "choice": choice.evidence,
+        "choice": found.evidence,
     }
+    if record["settings"]["method"] == "adaptive":
+        found = cast("Modules", found)
+        var |= {name: of_all_genes(getattr(found.places, name)) for name in PLACES}
+        var["nearest"] = named(found.places.nearest)
+        effects = np.asarray(fit.parameters.effects) / covariates.scale
+        intercept = np.asarray(fit.parameters.intercept) - effects @ covariates.centre
+        varm["intercept"] = of_all_genes(intercept.T)
+        varm["effects"] = of_all_genes(effects) if effects.size else None
+        record |= _about_modules(found, names)
+        record["covariates"] = covariates.table.columns.to_numpy(object)
     return {
-        "var": {
-            module_column(key): pd.Categorical.from_codes(of_all_genes(choice.modules, -1), names),
-            f"{key}_acceptance": of_all_genes(fit.acceptance),
-        },
-        "varm": {
-            f"{key}_z": of_all_genes(fit.z / fit.scale),
-            f"{key}_z_sd": of_all_genes(fit.z_sd / fit.scale),
-            f"{key}_dispersion": of_all_genes(np.transpose(fit.parameters.dispersion)),
-        },
+        "var": {module_column(key): named(found.modules)} | {f"{key}_{k}": var[k] for k in var},
+        "varm": {f"{key}_{name}": values for name, values in varm.items()},
         "obs": {f"{key}_alpha": fit.parameters.alpha},
-        "obsm": {f"{key}_beta": fit.parameters.beta * fit.scale},
-        "uns": {key: record | shared},
+        "obsm": {f"{key}_beta": fit.parameters.beta * fit.scale, f"{key}_scores": None},
+        "uns": {key: record},
     }
+
+
+def _about_modules(found: "Modules", names: list[str]) -> dict[str, Any]:
+    modules = {"name": np.array(names, object)} | found.support._asdict()
+    if found.stability is not None:
+        modules["stability"] = found.stability
+    kinds = {"genes": int, "cut": float, "evidence": float, "verdict": object}
+    candidates: dict[str, np.ndarray] = {
+        name: np.array([getattr(each, name) for each in found.candidates], kind)
+        for name, kind in kinds.items()
+    }
+    return {"modules": modules, "candidates": candidates, "distinct": found.distinct}

@@ -7,7 +7,7 @@ from jcoexp.options.exporting import EdgeOptions, NetworkExportOptions
 from jcoexp.options.parts import Part
 from jcoexp.options.preparing import ClusterOptions, PrepareOptions
 from jcoexp.options.reading import ReadOptions
-from jcoexp.options.sclm import FitOptions, SclmOptions
+from jcoexp.options.sclm import FitOptions, ModuleOptions, SclmOptions
 
 __all__ = [
     "ClusterOptions",
@@ -16,6 +16,7 @@ __all__ = [
     "DeviceOptions",
     "EdgeOptions",
     "FitOptions",
+    "ModuleOptions",
     "NetworkExportOptions",
     "Options",
     "Part",

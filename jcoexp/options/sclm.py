@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from jcoexp.options.base import Listed, Options
+from jcoexp.options.base import Listed, Options, Selection
 from jcoexp.options.common import DataOptions, DeviceOptions, Key, Seed
 from jcoexp.options.parts import PartSpec
 
@@ -15,6 +15,8 @@ ModuleCount = Annotated[int, Field(ge=1, le=64)]
 class FitOptions(Options):
     """Options of one fit, ``jx.sclm.fit``."""
 
+    method: Literal["adaptive", "paper"] = "adaptive"
+    """The estimator. Adaptive groups genes that vary together; paper is the published one."""
     seed: Seed = 0
     """The seed of every random choice."""
     likelihood: PartSpec = "negative_binomial"
@@ -32,8 +34,8 @@ class FitOptions(Options):
     """The prior on z: normal, or an import path."""
     max_rounds: PositiveInt = 200
     """The most rounds of sampling z and updating the parameters."""
-    tolerance: PositiveFloat = 1e-5
-    """The fit has converged when a round gains less than this, in nats a count."""
+    tolerance: PositiveFloat | None = None
+    """Stop when a round gains less than this, in nats a count: by default 3e-4, or 1e-5 for paper."""
     warm_start: bool = True
     """With 24,000 cells or more, converge on a sample of 6,000 before the rounds on all."""
     n_transitions: PositiveInt = 1
@@ -42,17 +44,26 @@ class FitOptions(Options):
     """The draws of z that are taken at the fitted parameters."""
 
 
-class SclmOptions(DeviceOptions, FitOptions, DataOptions):
+class ModuleOptions(FitOptions):
+    """Options of ``jx.sclm.find_modules``."""
+
+    n_modules: ModuleCount | None = None
+    """The number of modules; by default chosen from the data."""
+    n_latent: ModuleCount | None = None
+    """The dimensions of z; by default those above noise. Adaptive only: paper uses n_modules."""
+    n_resamples: NonNegativeInt = 0
+    """Measure each module's stability in this many random halves of the cells. Adaptive only."""
+
+
+class SclmOptions(DeviceOptions, ModuleOptions, DataOptions):
     """Options of ``jx.tl.sclm`` and ``jcoexp sclm``."""
 
-    method: Literal["paper"] = "paper"
-    """The estimator; paper is the published one."""
     batch_key: str | None = "batch"
     """The obs column that tells datasets apart. With no such default column there is one."""
-    n_modules: ModuleCount | None = None
-    """The number of modules, and of latent dimensions. By default BIC chooses it."""
+    covariates: Selection | None = None
+    """Obs columns, of numbers or labels, whose effects must not make modules. Adaptive only."""
     module_range: tuple[ModuleCount, ModuleCount] = (2, 12)
-    """The fewest and the most modules that BIC chooses from."""
+    """The fewest and the most modules that BIC chooses from. Paper only."""
     checkpoint: Path | None = None
     """A folder in which every round is saved, so that the same call goes on after a kill."""
     key_added: Key = "sclm"

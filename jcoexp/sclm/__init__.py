@@ -1,5 +1,6 @@
 """scLM (Song et al., 2021): gene modules that several count datasets share."""
 
+from jcoexp.sclm.adaptive import Modules, find_modules
 from jcoexp.sclm.cell_step import update_cells
 from jcoexp.sclm.choice import Choice, choose_modules
 from jcoexp.sclm.counts import Counts
@@ -21,11 +22,13 @@ __all__ = [
     "Counts",
     "Fit",
     "Model",
+    "Modules",
     "Parameters",
     "Penalty",
     "choose_modules",
     "cluster",
     "elastic_net",
+    "find_modules",
     "fit",
     "hmc",
     "lasso",

@@ -41,15 +41,19 @@ class Shared(NamedTuple):
     """λ of each dataset."""
     free: Any
     """For α and each dimension of β: 1 if it is fitted, and 0 if it stays as it is."""
+    intercept: Any = None
+    """γ, batches × genes, if the model has it."""
 
 
 class Sums(NamedTuple):
-    """Sums over cells, for the steps that belong to genes."""
+    """Sums over cells, for the steps that belong to genes. Those of a dataset are unweighted."""
 
     information: Any
     """Pairs × genes: triangles of the curvature of the log-likelihood in z."""
     curvature: Any
-    """Batches × genes, as are the next two: the curvature in the log mean."""
+    """Batches × genes, as are the next three: the curvature in the log mean."""
+    intercept_score: Any
+    """The slope in γ, after the step. Before it, γ and α would both correct one error."""
     dispersion_score: Any
     """The slope in log θ."""
     dispersion_information: Any
@@ -74,13 +78,15 @@ def update_cells(
     def in_mean(means: Array) -> Array:
         return model.terms(counts, means, dispersion)[0]
 
-    means = log_mean(cells.alpha, cells.beta, shared.z)
+    offset = 0 if shared.intercept is None else shared.intercept[cells.batch]
+    means = log_mean(cells.alpha, cells.beta, shared.z) + offset
     (value, slope), (_, bend) = _with_slope(lambda m: _with_slope(in_mean, m), means)
     curvature = jnp.maximum(-bend, 0)
     alpha, beta = _proximal_newton(cells, shared, slope, curvature, penalty.prox)
 
-    cost, new_cost = (strength * penalty.value(b).sum(axis=1) for b in (cells.beta, beta))
-    gain = (in_mean(log_mean(alpha, beta, shared.z)) - value).sum(axis=1) + cost - new_cost
+    cost, new_cost = (strength * (penalty.value(b) @ shared.free[1:]) for b in (cells.beta, beta))
+    new_means = log_mean(alpha, beta, shared.z) + offset
+    gain = (in_mean(new_means) - value).sum(axis=1) + cost - new_cost
     helped = gain > -1e-5 * counts.shape[1]  # rounding must not pass for a failure
     updated = cells._replace(
         alpha=jnp.where(helped, alpha, cells.alpha),
@@ -92,10 +98,12 @@ def update_cells(
         lambda theta: jnp.add(*model.terms(counts, means, theta)), (dispersion,), (dispersion,)
     )
     member = jax.nn.one_hot(cells.batch, len(shared.strength), dtype=counts.dtype, axis=0)
-    member *= cells.weight[None]
+    member *= cells.weight[None] > 0
+    new_slope = slope - helped[:, None] * curvature * (new_means - means)
     return updated, Sums(
         (cells.weight[:, None] * _outer_triangles(cells.beta)).T @ curvature,
         member @ curvature,
+        0.0 if shared.intercept is None else member @ new_slope,
         member @ score,
         member @ score**2,
         cells.weight @ log_probability,

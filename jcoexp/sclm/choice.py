@@ -1,4 +1,4 @@
-"""The number of modules, by BIC."""
+"""The published choice of modules: k-means on z, with their number by BIC."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ def choose_modules(
     dimension unused, larger candidates are the same model and are not fitted. They tie on BIC,
     and the smallest wins unless another has a clearly higher mean silhouette. ``given`` is passed to `fit`.
     """
-    candidates = sorted(candidates)
+    candidates, options = sorted(candidates), options.replace(method="paper")
     fits: dict[int, Fit] = {}
     for size in counts.backend.progress(candidates, len(candidates), "Candidates"):
         fits[size] = fit(counts, size, options, width=candidates[-1], **given)

@@ -18,12 +18,12 @@ FEWEST_GENES = 32
 
 
 class Counts:
-    """A cells × genes matrix, dense or sparse, and the dataset of each cell.
+    """A cells × genes matrix, dense or sparse, and the dataset and any covariates of each cell.
 
     Blocks stay on the devices if the memory budget holds them all, and are otherwise made anew
     in each pass, so that a large sparse matrix is never dense as a whole.
 
-    With several processes, ``batch`` covers all cells and ``matrix`` this process's `rows`. A
+    With several processes, ``matrix`` holds this process's `rows` and the rest all cells. A
     ``whole`` matrix is instead one that every process has, and works on by itself.
     """
 
@@ -33,6 +33,7 @@ class Counts:
         batch: np.ndarray | None = None,
         backend: Backend | None = None,
         *,
+        covariates: np.ndarray | None = None,
         whole: bool = False,
     ) -> None:
         self.backend = backend = backend or Backend.of()
@@ -46,6 +47,8 @@ class Counts:
         self.spread = not whole and jax.process_count() > 1
         self.rows = processes.own_rows(self.n_cells) if self.spread else slice(0, self.n_cells)
         self.batch, self.batch_sizes = self.all_batches[self.rows], np.bincount(self.all_batches)
+        self.all_covariates = np.zeros((self.n_cells, 0)) if covariates is None else covariates
+        self.covariates = self.all_covariates[self.rows]
         if len(self.batch) != matrix.shape[0]:
             raise InputError(
                 f"There are {matrix.shape[0]} rows of counts for {len(self.batch)} cells."
@@ -87,7 +90,12 @@ class Counts:
     def subset(self, cells: np.ndarray) -> "Counts":
         """The cells of a mask, dense, and whole in every process."""
         values = self.gathered(dense(self.matrix[cells[self.rows]], self.backend.dtype))
-        return Counts(values, self.all_batches[cells], self.backend, whole=True)
+        batch, covariates = self.all_batches[cells], self.all_covariates[cells]
+        return Counts(values, batch, self.backend, covariates=covariates, whole=True)
+
+    def totals(self) -> np.ndarray:
+        """The sum of every cell's counts, plus a half so that an empty cell has a logarithm."""
+        return self.gathered(self.matrix @ np.ones(self.n_genes, np.float32)) + 0.5
 
     def cell_block(self, cells: slice) -> Any:
         """Some of this process's cells × all genes, for its devices."""

@@ -11,9 +11,11 @@ from jcoexp.errors import InputError
 from jcoexp.options import FitOptions
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.model import Model, Parameters
+from jcoexp.sclm.residuals import Residuals, spectrum
 from jcoexp.sclm.result import Fit
-from jcoexp.sclm.rounds import State, cell_pass, gene_pass, rebalanced, without_noise
-from jcoexp.sclm.start import first_z
+from jcoexp.sclm.rounds import cell_pass, cells_fitted, gene_pass, rebalanced, without_noise
+from jcoexp.sclm.start import Start, adaptive_start, paper_start
+from jcoexp.sclm.state import State, with_depths, with_z
 
 PARAMETER_ROUNDS = 3
 """Rounds at the start that fit the parameters to the first z, before it moves."""
@@ -26,6 +28,8 @@ LONGEST_WINDOW = 5
 NOISE_MULTIPLE = 0.5
 """The default penalty, in standard deviations of the slope in β that noise alone gives."""
 ADAPTATION_RATE = 0.5
+TOLERANCE = {"paper": 1e-5, "adaptive": 3e-4}
+"""k-means needs the axes of z settled. The adaptive modules do not depend on their rotation."""
 SAMPLE_SIZE = 6000
 """The cells that the first z comes from. Four times as many are first fitted on such a sample."""
 
@@ -48,6 +52,7 @@ def fit(
     size_factors: np.ndarray | None = None,
     priority: np.ndarray | None = None,
     width: int | None = None,
+    start: Start | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> Fit:
     """Fit scLM with ``n_latent`` dimensions. The same arguments give the same result.
@@ -65,6 +70,8 @@ def fit(
         A number for each cell. Where a sample is taken, it is the cells with the lowest.
     width
         Pad z to this many dimensions, so that fits of several sizes share compiled programs.
+    start
+        The first values, if they are at hand already.
     checkpoints
         Every round is saved here, and a fit that finds one goes on from it.
     """
@@ -77,21 +84,23 @@ def fit(
         )
     if priority is None:
         priority = np.random.default_rng(options.seed).random(counts.n_cells)
-    model = counts.backend.cast(Model.of(options))
+    if counts.covariates.size and options.method == "paper":
+        raise InputError("The published model has no covariates. Pass method='adaptive'.")
+    model = counts.backend.cast(Model.of(options, counts.covariates.shape[1]))
     whole = _Stage(model, counts, options, size_factors, checkpoints, f"{n_latent}")
 
-    def start() -> State:
+    def first_state() -> State:
         chosen = counts.lowest(priority, SAMPLE_SIZE)
         factors = None if size_factors is None else size_factors[chosen]
         pilot = _Stage(
             model, counts.subset(chosen), options, factors, checkpoints, f"{n_latent}-sample"
         )
-        state = pilot.first_state(n_latent, width or n_latent)
+        state = pilot.first_state(start or pilot.start(n_latent), width or max(n_latent, 1))
         if options.warm_start and counts.n_cells >= 4 * SAMPLE_SIZE:
             return whole.settled(whole.with_cells(pilot.run(lambda: state)))
         return whole.with_cells(state)
 
-    return whole.result(whole.run(start), n_latent)
+    return whole.result(whole.run(first_state), max(n_latent, 1))
 
 
 @dataclass(frozen=True)
@@ -105,40 +114,39 @@ class _Stage:
     checkpoints: Checkpoints | None
     name: str
 
-    def first_state(self, n_latent: int, width: int) -> State:
+    def start(self, n_latent: int) -> Start:
+        """The method's first values, from this stage's cells."""
+        if self.options.method == "paper":
+            return paper_start(self.counts, n_latent, self.options.seed)
+        residuals = Residuals.of(self.counts, self.size_factors)
+        return adaptive_start(residuals, spectrum(residuals, max(n_latent, 1)), n_latent)
+
+    def first_state(self, start: Start, width: int) -> State:
         """The state before any round."""
-        n_genes, n_batches = self.counts.n_genes, len(self.counts.batch_sizes)
-        z, beta = first_z(self.counts, n_latent, self.options.seed)
+        n_batches, n_latent = len(self.counts.batch_sizes), start.z.shape[1]
         padding = ((0, 0), (0, width - n_latent))
-        state = State(
-            z=np.pad(z, padding),
-            step_size=np.ones(n_genes),
-            information=np.zeros((n_genes, width, width)),
-            dispersion=np.full((n_batches, n_genes), 2.0),
-            strength=_given_strength(self.options.penalty_strength, n_batches),
-            penalty_slope=np.zeros(width),
-            alpha=np.zeros(1),
-            beta=np.pad(beta[None], padding),
-            damping=np.zeros(1),
-            free=np.append(self.size_factors is None, np.arange(width) < n_latent),
+        state = State.of(
+            self.counts,
+            Parameters(
+                np.zeros(self.counts.n_cells),
+                np.tile(np.pad(start.beta[None], padding), (self.counts.n_cells, 1)),
+                np.tile(start.dispersion, (n_batches, 1)),
+                start.intercept,
+                start.effects,
+            ),
+            np.pad(start.z, padding),
+            _given_strength(self.options.penalty_strength, n_batches),
+            np.append(self.size_factors is None, np.arange(width) < n_latent),
         )
-        return self.with_cells(state)
+        return with_depths(self.counts, state, self.size_factors)
 
     def with_cells(self, state: State) -> State:
-        """Give each of this stage's cells the mean β of ``state``, and the α that fits its depth."""
-        counts, beta = self.counts, state.beta.mean(axis=0)
-        depth = counts.gathered(counts.matrix @ np.ones(counts.n_genes, np.float32)) + 0.5
-        alpha = np.log(depth / np.exp(state.z @ beta).sum())
-        if self.size_factors is not None:
-            alpha = np.log(self.size_factors) + np.mean(alpha - np.log(self.size_factors))
-        alpha = alpha[counts.rows]
-        return replace(state, alpha=alpha, beta=np.tile(beta, (len(alpha), 1)), damping=0 * alpha)
+        """A state of other cells, moved to this stage's."""
+        return with_depths(self.counts, state.for_cells(self.counts), self.size_factors)
 
     def settled(self, state: State) -> State:
         """Fit the cells to a z and θ that a sample has converged on, and start the trace."""
-        dispersion = state.dispersion
-        for _ in range(PARAMETER_ROUNDS):
-            state = replace(cell_pass(self.model, self.counts, state)[0], dispersion=dispersion)
+        state = cells_fitted(self.model, self.counts, state, PARAMETER_ROUNDS)
         return replace(state, number=max(state.number, SETTLING_ROUNDS), objective=np.zeros(0))
 
     def run(self, start: Callable[[], State]) -> State:
@@ -160,14 +168,12 @@ class _Stage:
         """A draw of z, then a step of the parameters."""
         model, counts, options, number = self.model, self.counts, self.options, state.number
         prior = 0.0
-        if number == PRUNING_ROUND:
+        if number == PRUNING_ROUND and options.method == "paper":
             state = without_noise(counts, state)
         if number >= PARAMETER_ROUNDS:
             chains = self.chains(state, options.n_transitions, ADAPTATION_RATE)
-            state = replace(
-                state, z=chains.z[:, options.n_transitions - 1], step_size=chains.step_size
-            )
-            state, prior = rebalanced(model, counts, state)
+            state = with_z(state, chains.z[:, options.n_transitions - 1])
+            state, prior = rebalanced(model, counts, replace(state, step_size=chains.step_size))
         state, sums = cell_pass(model, counts, state)
         if number < PRUNING_ROUND and options.penalty_strength is None:
             # For a dimension that explains nothing, a cell's slope in β has this variance.
@@ -193,7 +199,8 @@ class _Stage:
 
     def converged(self, state: State) -> bool:
         """Whether the last rounds gained less than the tolerance over the same number before."""
-        least = self.options.tolerance * self.counts.n_cells * self.counts.n_genes
+        tolerance = self.options.tolerance or TOLERANCE[self.options.method]
+        least = tolerance * self.counts.n_cells * self.counts.n_genes
         # A draw moves the objective by about √(its size), and a slope over w rounds by w^−1.5 of that.
         window = int(
             np.clip(np.ceil((3 * np.sqrt(state.z.size) / least) ** (2 / 3)), 2, LONGEST_WINDOW)
@@ -208,10 +215,12 @@ class _Stage:
         counts, n_draws = self.counts, self.options.n_draws
         chains = self.chains(state, n_draws, 0.0)
         draws = chains.z[:, :n_draws]
-        _, sums = cell_pass(self.model, counts, replace(state, z=draws.mean(axis=1)))
+        state = with_z(replace(state, weight=np.ones_like(state.weight)), draws.mean(axis=1))
+        _, sums = cell_pass(self.model, counts, state)
         alpha, beta = counts.gathered(state.alpha), counts.gathered(state.beta[:, :n_latent])
+        effects = None if state.intercept is None else state.z[:, state.n_latent + 1 :]
         return Fit(
-            Parameters(alpha, beta, state.dispersion),
+            Parameters(alpha, beta, state.dispersion, state.intercept, effects),
             draws[..., :n_latent],
             state.strength,
             state.objective,

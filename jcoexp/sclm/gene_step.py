@@ -25,6 +25,8 @@ class Genes(NamedTuple):
     """Latent × latent: S, with S Sᵀ close to the posterior covariance."""
     dispersion: Any
     """θ in each dataset."""
+    intercept: Any = None
+    """γ in each dataset, if the model has it."""
 
 
 class Draws(NamedTuple):
@@ -37,7 +39,7 @@ class Draws(NamedTuple):
 
 
 class Loadings(NamedTuple):
-    """What the z step needs of every cell: chunks first, cells last. Those of weight zero are padding."""
+    """What the z step needs of every cell: chunks first, cells last. Padding has weight zero."""
 
     alpha: Any
     beta: Any
@@ -70,9 +72,13 @@ def sample_genes(
     def chain(counts: Array, gene: Genes, row: Array) -> Draws:
         def chunk_sum(z: Array, counts: Array, cells: Loadings) -> Array:
             # Indexed flat: picking a gene's row first makes XLA transpose every term.
-            dispersion = genes.dispersion.ravel().at[row * n_batches + cells.batch].get(**IN_BOUNDS)
-            terms = model.terms(counts, cells.alpha + z @ cells.beta, dispersion)[0]
-            return (cells.weight * terms).sum()
+            def of_cells(table: Array) -> Array:
+                return table.ravel().at[row * n_batches + cells.batch].get(**IN_BOUNDS)
+
+            means = cells.alpha + z @ cells.beta
+            if genes.intercept is not None:
+                means += of_cells(genes.intercept)
+            return (cells.weight * model.terms(counts, means, of_cells(genes.dispersion))[0]).sum()
 
         log_likelihood = _summed_over(chunk_sum, (counts, cells), gene.z)
         return _chain(model, log_likelihood, gene, jax.random.fold_in(key, gene.number), schedule)
@@ -109,7 +115,7 @@ def _chain(
 ) -> Draws:
     def log_density(u: Array) -> Array:
         z = gene.z + gene.scale @ u
-        return log_likelihood(z) + model.prior(z)
+        return log_likelihood(z) + model.log_prior(z)
 
     target = model.sampler.traced.get("target_acceptance", TARGET_ACCEPTANCE)
 

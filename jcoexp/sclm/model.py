@@ -1,4 +1,7 @@
-"""The model of scLM: log μ[cell j, gene i] = αⱼ + βⱼ · zᵢ, with zᵢ ~ N(0, I)."""
+"""The model of scLM: log μ[cell j, gene i] = αⱼ + βⱼ · zᵢ, with zᵢ ~ N(0, I).
+
+The adaptive method adds γ[dataset of j, i] + cⱼ · δᵢ, for a cell's covariates c.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -59,12 +62,21 @@ class Model(eqx.Module):
     penalty: TracedPart
     sampler: TracedPart
     prior: TracedPart
+    n_known: int = eqx.field(static=True, default=0)
+    """The last dimensions of β that are given, not fitted: a constant, then the covariates. A
+    gene's effects of them are sampled together with its z, with which they are correlated."""
 
     @classmethod
-    def of(cls, options: FitOptions | None = None) -> "Model":
+    def of(cls, options: FitOptions | None = None, n_covariates: int = 0) -> "Model":
         """The parts that ``options`` name; by default the published ones."""
-        found = parts(options or FitOptions())
-        return cls(**{name: TracedPart.of(part) for name, part in found.items()})
+        options = options or FitOptions(method="paper")
+        found, n_known = parts(options), 1 + n_covariates if options.method == "adaptive" else 0
+        return cls(**{name: TracedPart.of(part) for name, part in found.items()}, n_known=n_known)
+
+    def log_prior(self, z: Array) -> Array:
+        """The prior's log-density of z, and a standard normal one of the effects after it."""
+        n_latent = len(z) - self.n_known
+        return self.prior(z[:n_latent]) + normal(z[n_latent:])
 
     def terms(self, counts: Array, log_mean: Array, dispersion: Array) -> tuple[Array, Array]:
         """A count's log-probability: the term that depends on the mean, and the rest."""
@@ -79,6 +91,10 @@ class Parameters(eqx.Module):
     beta: Float[ArrayLike, "cells latent"]
     dispersion: Float[ArrayLike, "batches genes"]
     """θ, of each gene in each dataset."""
+    intercept: Float[ArrayLike, "batches genes"] | None = None
+    """γ, which the published model lacks."""
+    effects: Float[ArrayLike, "genes covariates"] | None = None
+    """δ."""
 
 
 def log_mean(
@@ -98,6 +114,7 @@ def log_likelihood(
     batch: Int[ArrayLike, " cells"],
     penalty_strength: ArrayLike = 0.0,
     model: Model | None = None,
+    covariates: ArrayLike | None = None,
 ) -> Float[Array, ""]:
     """The penalised log-likelihood, Σ log f(x | μ, θ) − Σⱼ λ[dataset of j] · penalty(βⱼ).
 
@@ -112,12 +129,18 @@ def log_likelihood(
         Each cell's dataset, numbered from 0.
     penalty_strength
         λ: one number, or one a dataset.
+    covariates
+        Cells × covariates, if the parameters have their effects.
     """
     model = model or Model.of()
     alpha, beta, dispersion, z = map(
         jnp.asarray, (parameters.alpha, parameters.beta, parameters.dispersion, z)
     )
     means = log_mean(alpha, beta, z)
+    if parameters.intercept is not None:
+        means += jnp.asarray(parameters.intercept)[batch]
+    if covariates is not None:
+        means += jnp.asarray(covariates) @ jnp.asarray(parameters.effects).T
     in_mean, rest = model.terms(jnp.asarray(counts, means.dtype), means, dispersion[batch])
     strength = jnp.broadcast_to(penalty_strength, len(dispersion))[batch]
     return (in_mean + rest).sum() - (strength * model.penalty().value(beta).sum(axis=1)).sum()

@@ -1,10 +1,7 @@
-"""The state of a fit, and the passes over the counts that advance it.
-
-The state lives on the host in float64. Each pass sends blocks through a compiled step.
-"""
+"""The passes over the counts that advance a fit. Each sends blocks through a compiled step."""
 
 import operator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -16,42 +13,11 @@ from jcoexp.sclm.cell_step import Cells, Shared, Sums, update_cells
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.gene_step import Draws, Genes, Loadings, sample_genes
 from jcoexp.sclm.model import Model
+from jcoexp.sclm.residuals import PSEUDOCOUNT
+from jcoexp.sclm.state import State
 
 DISPERSION_RANGE = (1e-3, 1e4)
 """From a gene that a dataset all but lacks, to one that is as good as Poisson."""
-OF_CELLS = ("alpha", "beta", "damping")
-
-
-@dataclass(frozen=True)
-class State:
-    """Everything that one round hands to the next."""
-
-    z: np.ndarray
-    step_size: np.ndarray
-    information: np.ndarray
-    dispersion: np.ndarray
-    strength: np.ndarray
-    penalty_slope: np.ndarray
-    alpha: np.ndarray
-    beta: np.ndarray
-    damping: np.ndarray
-    free: np.ndarray
-    """For α and each dimension of β, whether it is fitted."""
-    number: int = 0
-    """Of the next round."""
-    objective: np.ndarray = field(default_factory=lambda: np.zeros(0))
-
-    def to_arrays(self, counts: Counts) -> dict[str, np.ndarray]:
-        """The state of all cells, which any number of processes or devices can go on from."""
-        return {
-            k: counts.gathered(v) if k in OF_CELLS else np.asarray(v) for k, v in vars(self).items()
-        }
-
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray], counts: Counts) -> "State":
-        """The inverse of `to_arrays`."""
-        fields: Any = {k: v[counts.rows] if k in OF_CELLS else v for k, v in arrays.items()}
-        return cls(**fields | {"number": int(arrays["number"])})
 
 
 def gene_pass(
@@ -59,12 +25,12 @@ def gene_pass(
 ) -> Draws:
     """Run every gene's chain. ``stream`` and ``schedule`` are those of `sample_genes`."""
     backend = counts.backend
-    cells = Loadings(state.alpha, state.beta.T, counts.batch, np.ones(len(counts.batch)))
+    cells = Loadings(state.alpha, state.beta.T, counts.batch, state.weight[counts.batch])
     cells = counts.in_chunks(cells)
     fixed = backend.cast((np.array(stream), schedule))
     scale = _preconditioner(state.information)
-    genes = Genes(np.arange(counts.n_genes), state.z, state.step_size, scale, state.dispersion.T)
-    genes = backend.cast(genes)
+    tables = jax.tree.map(np.transpose, (state.dispersion, state.intercept))
+    genes = backend.cast(Genes(np.arange(counts.n_genes), state.z, state.step_size, scale, *tables))
 
     def work(span: slice) -> Draws:
         block = jax.tree.map(operator.itemgetter(counts.padded_genes(span)), genes)
@@ -75,11 +41,12 @@ def gene_pass(
 
 
 def cell_pass(model: Model, counts: Counts, state: State) -> tuple[State, Sums]:
-    """Step α and β of every cell, and θ of every gene. The sums describe the state before."""
+    """Step α and β of every cell, and θ and γ of every gene. The sums describe the state before."""
     backend = counts.backend
-    shared = Shared(state.z, state.dispersion, state.strength, state.free.astype(float))
+    free = state.free.astype(float)
+    shared = Shared(state.z, state.dispersion, state.strength, free, state.intercept)
     shared = backend.replicate(shared)
-    cells = Cells(state.alpha, state.beta, state.damping, counts.batch, np.ones(len(counts.batch)))
+    cells = Cells(state.alpha, state.beta, state.damping, counts.batch, state.weight[counts.batch])
     cells = backend.cast(cells)
 
     def work(span: slice) -> tuple[Cells, Sums]:
@@ -96,6 +63,10 @@ def cell_pass(model: Model, counts: Counts, state: State) -> tuple[State, Sums]:
     # Scoring in log θ, with the squared scores as the information. A step is at most 1.
     score = sums.dispersion_score
     step = score / (sums.dispersion_information + np.abs(score) + 1e-12)
+    if state.intercept is not None:
+        score = sums.intercept_score + PSEUDOCOUNT
+        move = np.clip(score / (sums.curvature + PSEUDOCOUNT), -1, 1)
+        state = replace(state, intercept=state.intercept + move)
     return replace(
         state,
         alpha=updated.alpha,
@@ -107,10 +78,18 @@ def cell_pass(model: Model, counts: Counts, state: State) -> tuple[State, Sums]:
     ), sums
 
 
+def cells_fitted(model: Model, counts: Counts, state: State, steps: int) -> State:
+    """Step α and β alone, with everything that belongs to genes held."""
+    for _ in range(steps):
+        moved = cell_pass(model, counts, state)[0]
+        state = replace(moved, dispersion=state.dispersion, intercept=state.intercept)
+    return state
+
+
 @compiled
 def log_prior(model: Model, z: Any) -> tuple[Any, Any]:
     """The prior's log-density of each gene's z, and its gradient."""
-    return jax.vmap(jax.value_and_grad(model.prior))(z)
+    return jax.vmap(jax.value_and_grad(model.log_prior))(z)
 
 
 def rebalanced(model: Model, counts: Counts, state: State) -> tuple[State, float]:

@@ -1,13 +1,36 @@
-"""Where the fit starts: abundance as the first dimension of z, then the residuals' main axes."""
+"""Where the fit starts: at the main axes of what a model without z leaves unexplained."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from jcoexp.sclm.counts import Counts
+from jcoexp.sclm.residuals import Residuals, Spectrum
 
 POWER_ITERATIONS = 6
+FARTHEST = 4
+"""No gene starts more standard deviations out. A linear estimate overshoots for a rare one."""
 
 
-def first_z(sample: Counts, n_latent: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+class Start(NamedTuple):
+    """The first values of what belongs to genes, and the β that every cell starts with."""
+
+    z: np.ndarray
+    beta: np.ndarray
+    dispersion: np.ndarray
+    intercept: np.ndarray | None = None
+    effects: np.ndarray | None = None
+
+
+def adaptive_start(residuals: Residuals, spectrum: Spectrum, n_latent: int) -> Start:
+    """The baseline, and the axes of its residuals turned into changes of the log mean."""
+    slope, baseline = residuals.slope[:, None], residuals.baseline
+    z = spectrum.axes[:, :n_latent] * slope / (slope**2 + 0.1 * np.median(slope) ** 2 + 1e-12)
+    z = np.clip(z / (np.sqrt((z**2).mean(axis=0)) + 1e-12), -FARTHEST, FARTHEST)
+    return Start(z, np.zeros(n_latent), 1 / baseline.excess, baseline.intercept, baseline.effects)
+
+
+def paper_start(sample: Counts, n_latent: int, seed: int) -> Start:
     """A z of orthogonal dimensions with variance 1, and the β that makes it the genes' abundance.
 
     log μ = cell + gene is fitted first, and the other dimensions are an SVD of what is left.
@@ -24,7 +47,8 @@ def first_z(sample: Counts, n_latent: int, seed: int) -> tuple[np.ndarray, np.nd
     z += 1e-6 * generator.standard_normal(z.shape)  # so that no dimension is degenerate
     basis, triangle = np.linalg.qr(z - z.mean(axis=0))
     root = np.sqrt(len(z))
-    return basis * np.sign(np.diagonal(triangle)) * root, np.abs(triangle[:, 0]) / root
+    z, beta = basis * np.sign(np.diagonal(triangle)) * root, np.abs(triangle[:, 0]) / root
+    return Start(z, beta, np.full(len(z), 2.0))
 
 
 def main_axes(values: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:

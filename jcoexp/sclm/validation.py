@@ -7,7 +7,8 @@ import numpy as np
 
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.model import Model
-from jcoexp.sclm.rounds import State, cell_pass, gene_pass
+from jcoexp.sclm.rounds import cell_pass, cells_fitted, gene_pass
+from jcoexp.sclm.state import State, with_depths
 
 CELL_ROUNDS = 10
 """Newton steps that fit a new cell."""
@@ -25,16 +26,12 @@ def held_out_likelihood(model: Model, counts: Counts, state: State, half: np.nda
 
     def part(genes: np.ndarray) -> tuple[Counts, State]:
         some = Counts(counts.matrix[:, genes], counts.all_batches, counts.backend, whole=True)
-        return some, replace(state, z=state.z[genes], dispersion=state.dispersion[:, genes])
+        return some, state.for_genes(genes)
 
+    state = replace(state, weight=np.ones_like(state.weight))
     total, halves = 0.0, [part(half), part(~half)]
     for (seen, fitted), (unseen, tested) in (halves, halves[::-1]):
-        if state.free[0]:
-            depth = seen.matrix @ np.ones(seen.n_genes) + 0.5
-            alpha = np.log(depth / np.exp(fitted.z @ fitted.beta[0]).sum())
-            fitted = replace(fitted, alpha=alpha)
-        for _ in range(CELL_ROUNDS):
-            fitted = replace(cell_pass(model, seen, fitted)[0], dispersion=fitted.dispersion)
+        fitted = cells_fitted(model, seen, with_depths(seen, fitted), CELL_ROUNDS)
         tested = replace(tested, alpha=fitted.alpha, beta=fitted.beta)
         total += cell_pass(model, unseen, tested)[1].log_likelihood.sum()
     return float(total / (counts.n_cells * counts.n_genes))
@@ -60,7 +57,8 @@ def mixing(
         chains.append(gene_pass(model, counts, start, (seed, 2 * chain + 1), schedule))
         seconds += time.perf_counter() - began
 
-    draws = np.array([chain.z[:, :n_draws][..., state.free[1:]] for chain in chains])
+    varying = state.free[1:] if state.free[1:].any() else slice(None)
+    draws = np.array([chain.z[:, :n_draws][..., varying] for chain in chains])
     draws = (draws - draws.mean(axis=(0, 2), keepdims=True)).swapaxes(1, 2)
     size = np.nan_to_num(np.asarray(effective_sample_size(draws)))
     r_hat = np.nan_to_num(np.asarray(potential_scale_reduction(draws)), nan=np.inf, posinf=np.inf)

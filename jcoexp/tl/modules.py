@@ -10,12 +10,13 @@ from jcoexp.devices import processes
 from jcoexp.errors import InputError, listing
 from jcoexp.io.checkpoints import CheckpointFolder
 from jcoexp.io.columns import Labels, labels, name_fractions
+from jcoexp.io.covariates import Covariates
 from jcoexp.io.matrices import row_checksums
 from jcoexp.io.progress import backend_for
 from jcoexp.io.record import new_record, require_free, store, versions
 from jcoexp.io.stored_modules import module_slots, require_free_column
 from jcoexp.options import FitOptions, SclmOptions, takes
-from jcoexp.sclm import Counts, choose_modules
+from jcoexp.sclm import Choice, Counts, Modules, choose_modules, find_modules
 from jcoexp.sclm.model import parts
 from jcoexp.tl.genes import choose_genes
 from jcoexp.tl.values import read_values, require_counts, size_factors
@@ -23,6 +24,12 @@ from jcoexp.tl.values import read_values, require_counts, size_factors
 log = logging.getLogger("jcoexp")
 
 GENE_LIMIT, GENE_FALLBACK = 5000, 2000
+ONLY_FOR = {
+    "covariates": "adaptive",
+    "n_latent": "adaptive",
+    "n_resamples": "adaptive",
+    "module_range": "paper",
+}
 
 
 @takes(SclmOptions)
@@ -30,7 +37,9 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     """Find gene modules that several count datasets share (Song et al., 2021).
 
     The count of gene i in cell j is negative binomial with log mean αⱼ + βⱼ · zᵢ, where
-    zᵢ ~ N(0, I) and β has an L1 penalty. The modules are k-means clusters of z.
+    zᵢ ~ N(0, I) and β has an L1 penalty. With ``method="paper"`` the modules are k-means clusters
+    of z. The adaptive method adds an intercept for each gene and dataset and the effects of any
+    covariates. It groups the genes that vary together along β, and leaves the others in no module.
 
     Parameters
     ----------
@@ -44,27 +53,33 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     Returns
     -------
     ``var["module"]``
-        Each gene's module. With ``key_added="k"`` the column is ``k_module``.
+        Each gene's module, or a missing value. With ``key_added="k"`` the column is ``k_module``.
+    ``var["sclm_nearest"]``, ``["sclm_strength"]``, ``["sclm_hub_rank"]``, ``["sclm_probability"]``
+        Under the adaptive method, the columns of `jx.get.modules`.
     ``varm["sclm_z"]``, ``varm["sclm_z_sd"]``
         The posterior mean and standard deviation of z.
     ``varm["sclm_dispersion"]``, ``obs["sclm_alpha"]``, ``obsm["sclm_beta"]``
         θ of each gene in each dataset, α and β.
+    ``varm["sclm_intercept"]``, ``varm["sclm_effects"]``
+        Under the adaptive method, each gene's intercepts and the effects of any covariates.
     ``var["sclm_acceptance"]``, ``uns["sclm"]``
         The sampler's acceptance; the status, objective trace, model choice and settings.
 
     Examples
     --------
     >>> import jcoexp as jx
-    >>> adata = jx.simulate.abundance_cohort(n_datasets=2, n_genes=30)
-    >>> jx.tl.sclm(adata, n_modules=3)
-    >>> adata.var["module"].value_counts().tolist()
-    [10, 10, 10]
+    >>> adata = jx.simulate.planted_modules(n_cells=100, n_genes=60, n_modules=2, strength=1)
+    >>> jx.tl.sclm(adata)
+    >>> jx.get.module_summary(adata)["genes"].tolist()
+    [25, 8]
     """
     settings = SclmOptions.parse(options)
     key, backend = settings.key_added, backend_for(settings)
     require_free(adata, key, "sclm", copy)
     require_free_column(adata, key)
     batches = datasets(adata, settings.batch_key)
+    _require_own_options(settings)
+    covariates = Covariates.of(adata.obs, settings.covariates)
     values = read_values(adata, settings.layer, backend)
     require_counts(adata, values)
     factors = settings.size_factor_key and size_factors(adata, settings.size_factor_key, values)
@@ -73,21 +88,25 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     )
 
     own = processes.own_rows(adata.n_obs)
-    counts = Counts(values.load(genes, backend.dtype, own, copy=False), batches.codes, backend)
+    matrix = values.load(genes, backend.dtype, own, copy=False)
+    counts = Counts(matrix, batches.codes, backend, covariates=covariates.standardised)
     fitting = settings.replace(
         penalty_strength=_strengths(settings.penalty_strength, batches.names)
     )
-    candidates = _candidates(settings, len(genes))
-    given = {"size_factors": factors, "priority": name_fractions(adata.obs_names, settings.seed)}
-    checkpoints = _checkpoints(counts, fitting, candidates, *given.values())
-    choice = choose_modules(counts, candidates, fitting, checkpoints=checkpoints, **given)
-    if choice.fit.status != "converged":
-        log.warning(
-            f"scLM was still improving after {settings.max_rounds} rounds. Raise max_rounds."
-        )
+    given: dict[str, Any] = {
+        "size_factors": factors,
+        "priority": name_fractions(adata.obs_names, settings.seed),
+    }
+    given["checkpoints"] = _checkpoints(counts, fitting, *given.values())
+    found: Choice | Modules
+    if settings.method == "paper":
+        found = choose_modules(counts, _candidates(settings, len(genes)), fitting, **given)
+    else:
+        found = find_modules(counts, fitting, depth=values.totals, **given)
+    _report(found, settings)
 
     record = new_record("sclm", settings, batches=np.array(batches.names, object))
-    result = store(adata, module_slots(adata, key, genes, choice, record), copy)
+    result = store(adata, module_slots(adata, key, genes, found, covariates, record), copy)
     return result if copy else None
 
 
@@ -96,6 +115,30 @@ def datasets(adata: ad.AnnData, key: str | None) -> Labels:
     if key is None or (key == SclmOptions().batch_key and key not in adata.obs):
         return Labels(np.zeros(adata.n_obs, np.int32), ["all"])
     return labels(adata.obs, key, "batch_key")
+
+
+def _require_own_options(settings: SclmOptions) -> None:
+    for name, method in ONLY_FOR.items():
+        value = getattr(settings, name)
+        if settings.method != method and value and value != SclmOptions.model_fields[name].default:
+            raise InputError(f"{name}={value!r} is an option of method={method!r} only. Pass that.")
+
+
+def _report(found: Choice | Modules, settings: SclmOptions) -> None:
+    if found.fit.status != "converged":
+        log.warning(
+            f"scLM was still improving after {settings.max_rounds} rounds. Raise max_rounds."
+        )
+    if found.modules.max() < 0:
+        log.warning(
+            "No modules: no group of genes varies together beyond depth, dataset and chance. "
+            "method='paper' also groups genes by abundance, and always gives modules."
+        )
+    elif settings.n_modules and found.modules.max() + 1 < settings.n_modules:
+        log.warning(
+            f"The co-expressed genes fill only {found.modules.max() + 1} of the "
+            f"{settings.n_modules} modules that n_modules asks for."
+        )
 
 
 def _candidates(settings: SclmOptions, n_genes: int) -> range:
@@ -123,6 +166,7 @@ def _checkpoints(counts: Counts, settings: SclmOptions, *rest: Any) -> Checkpoin
         return None
     fitting = {name: getattr(settings, name) for name in FitOptions.model_fields}
     fitting |= {k: (part.name, part.options, part.source()) for k, part in parts(settings).items()}
-    data = counts.gathered(row_checksums(counts.matrix)), counts.all_batches
-    identity = versions()["jcoexp"], settings.method, settings.precision, fitting, *data, *rest
+    data = counts.gathered(row_checksums(counts.matrix)), counts.all_batches, counts.all_covariates
+    sizes = settings.n_modules, settings.module_range
+    identity = versions()["jcoexp"], settings.precision, fitting, *sizes, *data, *rest
     return CheckpointFolder(settings.checkpoint, *identity)

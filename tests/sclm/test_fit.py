@@ -6,6 +6,8 @@ import jcoexp as jx
 from jcoexp.devices import Backend
 from jcoexp.options import DeviceOptions, FitOptions
 
+PAPER = FitOptions(method="paper")
+
 
 @pytest.fixture(scope="module")
 def truth():
@@ -21,7 +23,7 @@ def truth():
 
 @pytest.fixture(scope="module")
 def fitted(truth):
-    return jx.sclm.fit(jx.sclm.Counts(*truth[:2]), 3)
+    return jx.sclm.fit(jx.sclm.Counts(*truth[:2]), 3, PAPER)
 
 
 def test_the_fit_recovers_the_model(truth, fitted):
@@ -50,8 +52,8 @@ def test_the_blocked_likelihood_is_the_public_one(truth, fitted):
 
 def test_the_seed_fixes_the_result(truth, fitted):
     counts = jx.sclm.Counts(*truth[:2])
-    np.testing.assert_array_equal(jx.sclm.fit(counts, 3).draws, fitted.draws)
-    assert not np.allclose(jx.sclm.fit(counts, 3, FitOptions(seed=1)).draws, fitted.draws)
+    np.testing.assert_array_equal(jx.sclm.fit(counts, 3, PAPER).draws, fitted.draws)
+    assert not np.allclose(jx.sclm.fit(counts, 3, PAPER.replace(seed=1)).draws, fitted.draws)
 
 
 def test_block_size_changes_no_answer(truth):
@@ -60,7 +62,7 @@ def test_block_size_changes_no_answer(truth):
     for memory_gb in (1, 4e-4):
         backend = Backend.of(DeviceOptions(precision="float64", memory_gb=memory_gb))
         counts = jx.sclm.Counts(truth[0][:, :59], truth[1], backend)
-        fits.append(jx.sclm.fit(counts, 2, FitOptions(max_rounds=3)))
+        fits.append(jx.sclm.fit(counts, 2, PAPER.replace(max_rounds=3)))
     assert min(len(counts.cell_spans), len(counts.gene_spans)) > 5
     np.testing.assert_allclose(fits[0].draws, fits[1].draws, atol=1e-7)
     np.testing.assert_allclose(fits[0].objective, fits[1].objective, rtol=1e-9)
@@ -69,13 +71,13 @@ def test_block_size_changes_no_answer(truth):
 
 def test_each_dataset_has_its_own_penalty_and_none_recompiles(truth, fitted, compilations):
     counts = jx.sclm.Counts(*truth[:2])
-    beta = jx.sclm.fit(counts, 3, FitOptions(penalty_strength=[1e5, 1])).parameters.beta
+    beta = jx.sclm.fit(counts, 3, PAPER.replace(penalty_strength=[1e5, 1])).parameters.beta
     assert not beta[:250].any()
     assert beta[250:].any(axis=1).all()
     assert not compilations
 
 
 def test_bic_finds_the_number_of_modules(truth):
-    choice = jx.sclm.choose_modules(jx.sclm.Counts(*truth[:2]), range(1, 6), FitOptions())
+    choice = jx.sclm.choose_modules(jx.sclm.Counts(*truth[:2]), range(1, 6), PAPER)
     assert adjusted_rand_score(truth[2], choice.modules) == 1
     assert choice.evidence["bic"][0] > choice.evidence["bic"][1:].max()

@@ -21,7 +21,7 @@ def test_draws_match_quadrature_in_one_dimension(sampler):
 
     ones = np.ones((n_chains, 1))
     draws = jx.sclm.sample_genes(
-        jx.sclm.Model.of(FitOptions(sampler=sampler)),
+        jx.sclm.Model.of(FitOptions(method="paper", sampler=sampler)),
         np.tile(counts.reshape(2, 1, 2), (1, n_chains, 1)),
         Loadings(
             alpha.reshape(2, 2), beta.reshape(2, 1, 2), np.zeros((2, 2), int), np.ones((2, 2))

@@ -1,0 +1,55 @@
+"""Columns of ``obs`` as the covariates of scLM."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jcoexp.errors import InputError
+from jcoexp.io.columns import labels, numbers, require_key
+
+MOST_COLUMNS = 32
+"""Each is one more dimension of every gene's chain."""
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """A column for each number, and for each label but the first of its kind."""
+
+    table: pd.DataFrame
+
+    @classmethod
+    def of(cls, obs: pd.DataFrame, keys: str | list[str] | None) -> "Covariates":
+        columns = {}
+        for key in [keys] if isinstance(keys, str) else keys or []:
+            require_key(obs, key, "covariates", "adata.obs")
+            if pd.api.types.is_numeric_dtype(obs[key]):
+                columns[key] = numbers(obs, key, "covariates")
+                continue
+            codes, names = labels(obs, key, "covariates")
+            _require_few(len(names) - 1, keys)
+            columns |= {f"{key}={name}": codes == k for k, name in enumerate(names) if k}
+        _require_few(len(columns), keys)
+        return cls(pd.DataFrame(columns, pd.RangeIndex(len(obs)), dtype=float))
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.table.to_numpy().mean(axis=0)
+
+    @property
+    def scale(self) -> np.ndarray:
+        values = self.table.to_numpy()
+        return np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1)
+
+    @property
+    def standardised(self) -> np.ndarray:
+        """What is fitted. The effects that are stored are those of the columns as given."""
+        return (self.table.to_numpy() - self.centre) / self.scale
+
+
+def _require_few(n_columns: int, keys: object) -> None:
+    if n_columns > MOST_COLUMNS:
+        raise InputError(
+            f"covariates={keys!r} make {n_columns:,} columns, and at most {MOST_COLUMNS} can be "
+            "fitted. Give a column of many labels as batch_key."
+        )
