@@ -81,10 +81,17 @@ def model_choice(adata: ad.AnnData, *, key: str = "sclm", ax: Axes | None = None
     """The evidence from which the size of the model was chosen."""
     record, ax = open_record(adata, key, "sclm"), axes(ax)
     choice = record["choice"]
-    ax.plot(choice["n_modules"], choice["bic"], ".-", color=CATEGORICAL[0])
-    ax.axvline(record["n_modules"], color="0.5", linestyle=":")
+    if "bic" in choice:
+        size, score, labels = "n_modules", "bic", {"xlabel": "number of modules", "ylabel": "BIC"}
+    else:
+        size, score, labels = "n_latent", "eigenvalue", {"xlabel": "dimension", "yscale": "log"}
+        ax.plot(choice[size], choice["noise"], color="0.5", label="reach of noise")
+        ax.set_ylabel("eigenvalue")
+        ax.legend()
+    ax.plot(choice[size], choice[score], ".-", color=CATEGORICAL[0])
+    ax.axvline(record[size], color="0.5", linestyle=":")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(title=f"{record['n_modules']} modules", xlabel="number of modules", ylabel="BIC")
+    ax.set(title=f"{record['n_modules']} modules", **labels)
     return ax
 
 
