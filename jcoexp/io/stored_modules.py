@@ -40,7 +40,7 @@ def module_slots(
 ) -> dict[str, dict[str, Any]]:
     """What to store. ``genes`` are the positions in ``adata`` of the fitted genes.
 
-    What only the other method gives is None, and so are the scores of earlier modules.
+    What only the other method gives is None, and so is what came from earlier modules.
     """
     fit, names = found.fit, [f"M{number + 1}" for number in range(found.modules.max() + 1)]
 
@@ -83,8 +83,9 @@ def module_slots(
     return {
         "var": {module_column(key): named(found.modules)} | {f"{key}_{k}": var[k] for k in var},
         "varm": {f"{key}_{name}": values for name, values in varm.items()},
-        "obs": {f"{key}_alpha": fit.parameters.alpha},
-        "obsm": {f"{key}_beta": fit.parameters.beta * fit.scale, f"{key}_scores": None},
+        "obs": {f"{key}_alpha": fit.parameters.alpha, f"{key}_cluster": None},
+        "obsm": {f"{key}_beta": fit.parameters.beta * fit.scale}
+        | dict.fromkeys([f"{key}_scores", f"{key}_umap"]),
         "uns": {key: record},
     }
 
