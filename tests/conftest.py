@@ -2,7 +2,6 @@ from pathlib import Path
 
 import jax
 import matplotlib as mpl
-import pandas as pd
 import pytest
 
 import jcoexp as jx
@@ -53,8 +52,7 @@ def fitted_once():
     adata.obsm["spatial"] = tissue.obsm["spatial"]
     adata.obs["cell_type"] = tissue.obs["cell_type"].array
     jx.tl.cssn(adata, sample_key="batch")
-    jx.tl.sclm(adata, n_modules=3)
-    adata.var["module"] = pd.Categorical.from_codes(adata.var["true_module"], ["M1", "M2", "M3"])
+    jx.tl.sclm(adata)
     return adata
 
 

@@ -25,6 +25,12 @@ def test_clusters_and_layout_separate_distinct_states(fitted, max_cells):
     assert jx.tl.module_clusters(fitted, max_cells=max_cells).equals(table)
 
 
+def test_a_new_fit_drops_the_old_clusters(fitted):
+    jx.tl.module_clusters(fitted)
+    jx.tl.sclm(fitted)
+    assert not {"sclm_cluster", "sclm_umap"} & {*fitted.obs, *fitted.obsm}
+
+
 def test_markers_match_mann_and_whitney(fitted):
     table = jx.tl.cluster_markers(fitted, groupby="batch", n_genes=4)
     counts = fitted.to_df().astype(float)
