@@ -37,7 +37,7 @@ def main() -> None:
         for page in sorted(DOCS.glob(f"tutorial-{arguments.only or '*'}.md")):
             follow(page, folder)
         for figure in folder.glob("*.png"):  # 256 colours take a third of the bytes
-            small = Image.open(figure).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE)
+            small = Image.open(figure).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
             small.save(arguments.output / figure.name, optimize=True)
 
 

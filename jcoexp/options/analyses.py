@@ -149,7 +149,7 @@ class SurvivalOptions(ModuleOptions):
     """The value that means an event, such as Dead, where the column is not 0 and 1."""
     fraction: Annotated[float, Field(gt=0, le=0.5)] = 0.3
     """The share of samples in the high group, and in the low one."""
-    min_coverage: Share = 0.5
-    """The least share of a module's genes that the cohort must have."""
+    min_coverage: Share = 0.3
+    """The least share of a module's genes that the cohort must have, and never under three."""
     curves: bool = True
     """Give a row for each step of each curve; without them, a row for each module."""

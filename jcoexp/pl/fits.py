@@ -4,7 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from jcoexp import get
 from jcoexp.io.record import open_record
@@ -26,8 +26,10 @@ MOST_COLUMNS = 600
 
 
 def latent(adata: ad.AnnData, *, key: str = "sclm", ax: Axes | None = None) -> Axes:
-    """A heat map of z, with the genes sorted by module."""
+    """A heat map of z, with the genes sorted by module. A few of those in none come last."""
     table = get.modules(adata, key).query("analysed").sort_values("module", kind="stable")
+    if n_members := table["module"].count():
+        table = table.head(n_members + n_members // 5)
     z = table.filter(regex=r"^z\d+$")
     ax = module_rows(axes(ax), z.to_numpy(), table["module"], "z")
     ax.images[-1].set_interpolation("nearest")  # smoothing would blend the dimensions
@@ -78,20 +80,22 @@ def module_heatmap(
 
 
 def model_choice(adata: ad.AnnData, *, key: str = "sclm", ax: Axes | None = None) -> Axes:
-    """The evidence from which the size of the model was chosen."""
+    """How the size of the model was chosen: by the eigenvalues above noise, or by BIC."""
     record, ax = open_record(adata, key, "sclm"), axes(ax)
     choice = record["choice"]
     if "bic" in choice:
-        size, score, labels = "n_modules", "bic", {"xlabel": "number of modules", "ylabel": "BIC"}
+        size, score = "n_modules", "bic"
+        ax.set(title=f"{record[size]} modules", xlabel="number of modules", ylabel="BIC")
     else:
-        size, score, labels = "n_latent", "eigenvalue", {"xlabel": "dimension", "yscale": "log"}
+        size, score = "n_latent", "eigenvalue"
         ax.plot(choice[size], choice["noise"], color="0.5", label="reach of noise")
-        ax.set_ylabel("eigenvalue")
-        ax.legend()
+        ax.set(title=f"{record[size]} dimensions", xlabel="dimension", ylabel=score, yscale="log")
+        ax.yaxis.set_major_formatter(LogFormatter())
+        ax.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.4)))
+        ax.legend(frameon=False, fontsize="small")
     ax.plot(choice[size], choice[score], ".-", color=CATEGORICAL[0])
     ax.axvline(record[size], color="0.5", linestyle=":")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(title=f"{record['n_modules']} modules", **labels)
     return ax
 
 

@@ -24,6 +24,8 @@ from jcoexp.tl.degrees import groups_of
 from jcoexp.tl.inputs import batch_column, expression_of, require_module, scores_of, some_cells
 
 CELLS_TO_AVERAGE = 20_000
+MARKER_RANGE = 2.5
+"""In standard deviations. A rare cluster's markers go far beyond, and would wash out the rest."""
 
 
 def umap(
@@ -100,13 +102,15 @@ def markers(
     values = pd.DataFrame(expression_of(adata, key).read(cells, adata.var_names.get_indexer(genes)))
     means = ((values - values.mean()) / values.std()).groupby(codes).mean()
     table = pd.DataFrame(means.to_numpy().T, genes, names)
-    return labelled_heatmap(table, "Marker genes", "mean standardised expression", ax)
+    return labelled_heatmap(table, "Marker genes", "mean standardised expression", ax, MARKER_RANGE)
 
 
-def labelled_heatmap(table: pd.DataFrame, title: str, unit: str, ax: Axes | None) -> Axes:
+def labelled_heatmap(
+    table: pd.DataFrame, title: str, unit: str, ax: Axes | None, limit: float | None = None
+) -> Axes:
     """A small table of values about zero, with its rows and columns named."""
-    ax = axes(ax)
-    image = ax.imshow(table, DIVERGING, centred(table), aspect="auto", interpolation="nearest")
+    ax, norm = axes(ax), centred(table if limit is None else [limit])
+    image = ax.imshow(table, DIVERGING, norm, aspect="auto", interpolation="nearest")
     colour_bar(ax, image, unit)
     category_ticks(ax, range(table.shape[1]), table.columns)
     ax.set_yticks(range(len(table)), map(plain, table.index), fontsize=tick_size(table))

@@ -7,7 +7,6 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
 
 from jcoexp.errors import InputError
 from jcoexp.io.columns import require_key
@@ -17,7 +16,6 @@ from jcoexp.pl.canvas import (
     axes,
     colours,
     empty,
-    legend,
     plain,
     require_table,
     tick_size,
@@ -66,7 +64,10 @@ def enrichment(
     verdict = "None has q < 0.05" if shown["weak"].all() else "Enriched terms"
     ax.set_title(plain(verdict if len(groups) > 1 else f"{groups[0]}: {verdict.lower()}"))
     if len(groups) > 1:
-        legend(ax, [Patch(color=colour) for colour in palette], map(plain, names))
+        right = ax.secondary_yaxis("right")
+        right.set_ticks(rows, map(plain, shown["group"]), fontsize=min(90 / len(rows), 8))
+        right.tick_params(length=0)
+        right.spines[:].set_visible(False)
     return ax
 
 
@@ -121,8 +122,7 @@ def module_similarity(
     if first.all():
         return empty(axes(ax), "Only one fit has modules")
     part = pd.DataFrame(square.to_numpy(), names, names).loc[first, ~first]
-    ax = labelled_heatmap(part, "Modules between fits (★ specific)", measure, ax)
-    ax.images[-1].norm.halfrange = 1  # type: ignore[attr-defined]
+    ax = labelled_heatmap(part, "Modules between fits (★ specific)", measure, ax, limit=1)
     if measure == "jaccard":
         ax.images[-1].set(cmap=SEQUENTIAL, norm="linear", clim=(0, 1))
     return ax

@@ -1,38 +1,52 @@
-"""Both methods on built-in simulated data."""
+"""Both methods, at their defaults, on simulated data whose truth is known."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from jcoexp import get, io, pl, simulate, tl
+import anndata as ad
+from matplotlib.figure import Figure
+
+from jcoexp import get, io, metrics, pl, simulate, tl
 
 
 def run_demo(folder: Path) -> Iterator[str]:
     """Write a result and a figure for each method, and yield a line about each."""
     io.check_output(folder / "cssn.h5ad")
-    tissue = simulate.modular_tissue(n_cells=3000, n_genes=60, change="type")
+    for name, demonstrate in {"cssn": _networks, "sclm": _modules}.items():
+        adata, figure, summary = demonstrate()
+        result, picture = folder / f"{name}.h5ad", folder / f"{name}.png"
+        io.write(adata, result)
+        pl.save(figure, picture)
+        yield f"{summary} See {picture} and {result}."
+    yield f"For a page about either, run: jcoexp report {result}"
+
+
+def _networks() -> tuple[ad.AnnData, Figure, str]:
+    tissue = simulate.modular_tissue(n_cells=3000, n_genes=40)
     tl.cssn(tissue)
-    degree = get.networks(tissue).degree()
-    gene = degree.var().idxmax()
+    networks = get.networks(tissue)
     figure, axes = pl.panels(3)
     pl.types(tissue, ax=axes[0])
-    pl.degree(tissue, gene, ax=axes[1])
-    partners = tissue.var_names[tissue.var["true_module"] == tissue.var["true_module"][gene]]
-    pl.edge(tissue, gene, partners.drop(gene)[0], ax=axes[2])
-    io.write(tissue, folder / "cssn.h5ad")
-    pl.save(figure, folder / "cssn.png")
-    yield (
-        f"CSSN: a network for each of {tissue.n_obs:,} cells, with {degree.sum(axis=1).mean() / 2:.0f}"
-        f" edges on average. See {folder / 'cssn.png'} and {folder / 'cssn.h5ad'}."
+    tissue.obs["true_activity"] = tissue.obsm["true_activity"][:, 0]
+    pl.values(tissue, "true_activity", ax=axes[1])
+    axes[1].set_title("True co-expression of gene1 and gene2")
+    pl.edge(tissue, "gene1", "gene2", ax=axes[2])
+    edges = networks.degree().sum(axis=1).mean() / 2
+    summary = (
+        f"CSSN: a network for each of {tissue.n_obs:,} cells, with {edges:.0f} edges on average."
     )
+    return tissue, figure, summary
 
-    cohort = simulate.splatter_cohort()
-    tl.sclm(cohort, n_modules=cohort.var["true_module"].nunique())
-    figure, axes = pl.panels(2)
-    pl.latent(cohort, ax=axes[0])
-    pl.convergence(cohort, ax=axes[1])
-    io.write(cohort, folder / "sclm.h5ad")
-    pl.save(figure, folder / "sclm.png")
-    yield (
-        f"scLM: {cohort.uns['sclm']['n_modules']} modules of {cohort.n_vars} genes in "
-        f"{cohort.obs['batch'].nunique()} datasets. See {folder / 'sclm.png'} and {folder / 'sclm.h5ad'}."
+
+def _modules() -> tuple[ad.AnnData, Figure, str]:
+    cohort = simulate.planted_modules(n_cells=200, n_genes=200, n_modules=4, strength=0.7)
+    tl.sclm(cohort)
+    figure, axes = pl.panels(3)
+    for plot, ax in zip([pl.module_heatmap, pl.latent, pl.model_choice], axes, strict=True):
+        plot(cohort, ax=ax)
+    found, planted = cohort.var["module"], cohort.var["true_module"]
+    summary = (
+        f"scLM: {found.nunique()} modules in {cohort.obs['batch'].nunique()} datasets, where "
+        f"{planted.max() + 1} were planted (adjusted Rand index {metrics.ari(planted, found):.2f})."
     )
+    return cohort, figure, summary

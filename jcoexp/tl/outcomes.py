@@ -18,6 +18,8 @@ from jcoexp.tl.inputs import expression_of, named_lists, opened, require_module,
 
 log = logging.getLogger("jcoexp")
 
+FEWEST_GENES = 3
+
 
 @takes(SurvivalOptions)
 def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
@@ -125,11 +127,13 @@ def _covered(
     spread = expression_of(bulk, settings.key).moments(np.arange(bulk.n_vars))[1]
     varying = bulk.var_names[spread > 0]
     found = {name: int(varying.isin(genes).sum()) for name, genes in lists.items()}
-    thin = [
-        name for name in lists if found[name] < settings.min_coverage * max(len(lists[name]), 1)
-    ]
+    needed = {
+        name: max(settings.min_coverage * len(genes), min(FEWEST_GENES, len(genes)), 1)
+        for name, genes in lists.items()
+    }
+    thin = [name for name in lists if found[name] < needed[name] - 1e-9]
     shares = ", ".join(f"{name} ({found[name]} of {len(lists[name])})" for name in thin)
-    problem = f"The cohort has under {settings.min_coverage:.0%} of the genes of {shares}"
+    problem = f"The cohort has too few of the genes of {shares}"
     if not any(found.values()):
         raise InputError(
             f"{problem}. Its genes are named like {listing(bulk.var_names[:3])}, and the modules' "
@@ -137,8 +141,8 @@ def _covered(
         )
     if len(thin) == len(lists):
         raise InputError(
-            f"{problem}: a score from so few would not stand for the module. Use a cohort with "
-            "more genes, or lower min_coverage."
+            f"{problem}. A score needs {settings.min_coverage:.0%} of them, and {FEWEST_GENES}, to "
+            "stand for a module. Use a cohort with more genes, or lower min_coverage."
         )
     if thin:
         log.warning(f"{problem}. They are not tested.")

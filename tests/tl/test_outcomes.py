@@ -42,7 +42,7 @@ def test_the_extremes_are_tested_as_lifelines_and_scipy_do(fitted, bulk, caplog)
 
 def test_a_module_with_too_few_genes_is_refused(fitted, bulk, caplog):
     thin = bulk[:, ~bulk.var_names.isin(jx.get.gene_lists(fitted)["M1"][2:])]
-    with pytest.raises(jx.InputError, match=r"under 50% of the genes of M1 \(2 of"):
+    with pytest.raises(jx.InputError, match=r"too few of the genes of M1 \(2 of"):
         jx.tl.survival(fitted, bulk=thin, module="M1")
     assert jx.tl.survival(fitted, bulk=thin, curves=False)["module"].tolist() == ["M2", "M3"]
     assert "not tested" in caplog.text

@@ -91,7 +91,7 @@ def module_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section:
     else:
         section.notes.append("No modules were found: no genes vary together by more than chance.")
     section.draw("How the size of the model was chosen.", pl.model_choice, adata, key=key)
-    section.draw("The objective levels off as the fit converges.", pl.convergence, adata, key=key)
+    section.draw("The objective in each round of the fit.", pl.convergence, adata, key=key)
     if gene_sets is not None and lists:
         _enrichment(section, adata, gene_sets=gene_sets, key=key)
     _provenance(section, record)
@@ -112,9 +112,11 @@ def _modules(section: Section, adata: ad.AnnData, key: str, lists: dict[str, lis
         for name in list(adata.obsm[f"{key}_scores"])[:MODULES_TO_MAP]:
             section.draw(f"{name}: {text(lists[name][:5])}.", pl.module, adata, name, key=key)
 
-    sizes = {"module": list(lists), "genes": [len(genes) for genes in lists.values()]}
-    leading = [genes[:GENES_TO_NAME] for genes in lists.values()]
-    section.tabulate("Modules", pd.DataFrame(sizes | {"first genes": leading}))
+    summary = get.module_summary(adata, key).assign(
+        hubs=[genes[:GENES_TO_NAME] for genes in lists.values()]
+    )
+    summary = summary.rename(columns={"hubs": "first genes"}).reset_index()
+    section.tabulate("Modules", summary.loc[:, ~summary.columns.str.startswith("support_")])
     whole = pd.DataFrame({"module": list(lists), "genes": list(lists.values())})
     section.tabulate("All genes of each module", whole, folded=True)
 
