@@ -1,8 +1,9 @@
 """The fit: stochastic EM, which alternates a draw of z with a step of α, β and θ."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,25 +14,40 @@ from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.model import Model, Parameters
 from jcoexp.sclm.residuals import Residuals, spectrum
 from jcoexp.sclm.result import Fit
-from jcoexp.sclm.rounds import cell_pass, cells_fitted, gene_pass, rebalanced, without_noise
+from jcoexp.sclm.rounds import (
+    cell_pass,
+    cells_fitted,
+    compiling_gene_pass,
+    gene_pass,
+    rebalanced,
+    without_noise,
+)
 from jcoexp.sclm.start import Start, adaptive_start, paper_start
 from jcoexp.sclm.state import State, with_depths, with_z
 
 PARAMETER_ROUNDS = 3
 """Rounds at the start that fit the parameters to the first z, before it moves."""
-PRUNING_ROUND = 7
-"""Until this round the default penalty follows θ. In it, dimensions that fit noise are dropped."""
-SETTLING_ROUNDS = 9
-"""From this round on the objective is one function, and its trace is kept."""
 LONGEST_WINDOW = 5
 """The most rounds over which the objective is averaged, since each draw of z moves it."""
 NOISE_MULTIPLE = 0.5
 """The default penalty, in standard deviations of the slope in β that noise alone gives."""
 ADAPTATION_RATE = 0.5
-TOLERANCE = {"paper": 1e-5, "adaptive": 3e-4}
-"""k-means needs the axes of z settled. The adaptive modules do not depend on their rotation."""
 SAMPLE_SIZE = 6000
 """The cells that the first z comes from. Four times as many are first fitted on such a sample."""
+
+
+class Plan(NamedTuple):
+    """When a method's rounds change their work, and when they stop."""
+
+    pruning: int
+    """Until this round the default penalty follows θ. In it, the paper's fit drops noise axes."""
+    settled: int
+    """From this round on the objective is one function, and its trace is kept."""
+    tolerance: float
+
+
+# k-means needs the axes of z settled. The adaptive modules do not depend on their rotation.
+PLANS = {"paper": Plan(7, 9, 1e-5), "adaptive": Plan(4, 5, 3e-4)}
 
 
 class Checkpoints(Protocol):
@@ -114,6 +130,15 @@ class _Stage:
     checkpoints: Checkpoints | None
     name: str
 
+    @property
+    def plan(self) -> Plan:
+        return PLANS[self.options.method]
+
+    @property
+    def n_slots(self) -> int:
+        """The length of every schedule, so that all chains share one compiled program."""
+        return max(self.options.n_draws, self.options.n_transitions)
+
     def start(self, n_latent: int) -> Start:
         """The method's first values, from this stage's cells."""
         if self.options.method == "paper":
@@ -147,19 +172,23 @@ class _Stage:
     def settled(self, state: State) -> State:
         """Fit the cells to a z and θ that a sample has converged on, and start the trace."""
         state = cells_fitted(self.model, self.counts, state, PARAMETER_ROUNDS)
-        return replace(state, number=max(state.number, SETTLING_ROUNDS), objective=np.zeros(0))
+        return replace(state, number=max(state.number, self.plan.settled), objective=np.zeros(0))
 
     def run(self, start: Callable[[], State]) -> State:
         """Rounds until convergence, from the checkpoint if there is one, else from ``start()``."""
         saved = self.checkpoints and self.checkpoints.load(self.name)
         state = State.from_arrays(saved, self.counts) if saved else start()
         most = (
-            self.options.max_rounds + max(SETTLING_ROUNDS - state.number, 0) - len(state.objective)
+            self.options.max_rounds
+            + max(self.plan.settled - state.number, 0)
+            - len(state.objective)
         )
-        for _ in self.counts.backend.progress(range(most), most, "Rounds"):
+        for step in self.counts.backend.progress(range(most), most, "Rounds"):
             if self.converged(state):
                 break
-            state = self.round(state)
+            ahead = compiling_gene_pass(self.model, self.counts, state, self.n_slots)
+            with nullcontext() if step else ahead:
+                state = self.round(state)
             if self.checkpoints:
                 self.checkpoints.save(self.name, state.to_arrays(self.counts))
         return state
@@ -168,14 +197,14 @@ class _Stage:
         """A draw of z, then a step of the parameters."""
         model, counts, options, number = self.model, self.counts, self.options, state.number
         prior = 0.0
-        if number == PRUNING_ROUND and options.method == "paper":
+        if number == self.plan.pruning and options.method == "paper":
             state = without_noise(counts, state)
         if number >= PARAMETER_ROUNDS:
             chains = self.chains(state, options.n_transitions, ADAPTATION_RATE)
             state = with_z(state, chains.z[:, options.n_transitions - 1])
             state, prior = rebalanced(model, counts, replace(state, step_size=chains.step_size))
         state, sums = cell_pass(model, counts, state)
-        if number < PRUNING_ROUND and options.penalty_strength is None:
+        if number < self.plan.pruning and options.penalty_strength is None:
             # For a dimension that explains nothing, a cell's slope in β has this variance.
             noise = sums.curvature.sum(axis=1) / np.maximum(counts.batch_sizes, 1)
             state = replace(state, strength=NOISE_MULTIPLE * np.sqrt(noise))
@@ -186,12 +215,14 @@ class _Stage:
                 f"The objective is not finite in round {number}. Either a replaced part returned "
                 "NaN, or the counts are too large for float32: pass precision='float64'."
             )
-        trace = np.append(state.objective, value) if number >= SETTLING_ROUNDS else state.objective
+        trace = (
+            np.append(state.objective, value) if number >= self.plan.settled else state.objective
+        )
         return replace(state, number=number + 1, objective=trace)
 
     def chains(self, state: State, length: int, rate: float) -> Any:
         """That many transitions of every gene's chain."""
-        slots = np.arange(max(self.options.n_draws, self.options.n_transitions))
+        slots = np.arange(self.n_slots)
         schedule = np.where(slots < length, rate, -1.0)
         return gene_pass(
             self.model, self.counts, state, (self.options.seed, state.number), schedule
@@ -199,7 +230,7 @@ class _Stage:
 
     def converged(self, state: State) -> bool:
         """Whether the last rounds gained less than the tolerance over the same number before."""
-        tolerance = self.options.tolerance or TOLERANCE[self.options.method]
+        tolerance = self.options.tolerance or self.plan.tolerance
         least = tolerance * self.counts.n_cells * self.counts.n_genes
         # A draw moves the objective by about √(its size), and a slope over w rounds by w^−1.5 of that.
         window = int(

@@ -12,6 +12,8 @@ from jcoexp.sclm.model import Model
 from jcoexp.sclm.samplers import TARGET_ACCEPTANCE, LogDensity
 
 IN_BOUNDS: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+GENERATOR = "philox2x32"
+"""On a CPU each use of the default generator is a loop, which takes long to compile."""
 
 
 class Genes(NamedTuple):
@@ -66,7 +68,7 @@ def sample_genes(
         The rate at which the step size adapts after each transition. The chain stops at the
         first negative entry, so chains of all lengths share one compiled program.
     """
-    key = jax.random.fold_in(jax.random.key(stream[0]), stream[1])
+    key = jax.random.fold_in(jax.random.key(stream[0], impl=GENERATOR), stream[1])
     n_genes, n_batches = genes.dispersion.shape
 
     def chain(counts: Array, gene: Genes, row: Array) -> Draws:
@@ -80,19 +82,28 @@ def sample_genes(
                 means += of_cells(genes.intercept)
             return (cells.weight * model.terms(counts, means, of_cells(genes.dispersion))[0]).sum()
 
-        log_likelihood = _summed_over(chunk_sum, (counts, cells), gene.z)
-        return _chain(model, log_likelihood, gene, jax.random.fold_in(key, gene.number), schedule)
+        log_likelihood, slope = _summed_over(chunk_sum, (counts, cells), gene.z)
+        return _chain(
+            model, log_likelihood, slope, gene, jax.random.fold_in(key, gene.number), schedule
+        )
 
     return jax.vmap(chain, in_axes=(1, 0, 0))(counts, genes, jnp.arange(n_genes))
 
 
-def _summed_over(term: Callable[..., Array], chunks: tuple, start: Array) -> LogDensity:
-    """z ↦ Σ over chunks of term(z, chunk) − term(start, chunk).
+def _summed_over(
+    term: Callable[..., Array], chunks: tuple, start: Array
+) -> tuple[LogDensity, Array]:
+    """z ↦ Σ over chunks of term(z, chunk) − term(start, chunk), and its gradient at the start.
 
     The value and gradient of a chunk are taken together, while it is in the cache. The plain sum
     over 10⁵ cells is so large that float32 would lose the difference that decides an acceptance.
     """
-    at_start = jax.lax.map(lambda chunk: term(start, *chunk), chunks)
+
+    def with_gradient(z: Array) -> tuple[Array, Array]:
+        values, slopes = jax.lax.map(lambda each: jax.value_and_grad(term)(z, *each), chunks)
+        return values, slopes.sum(axis=0)
+
+    at_start, first_slope = with_gradient(start)
 
     @jax.custom_jvp
     def total(z: Array) -> Array:
@@ -100,15 +111,16 @@ def _summed_over(term: Callable[..., Array], chunks: tuple, start: Array) -> Log
 
     @total.defjvp
     def _(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-        values, slopes = jax.lax.map(lambda each: jax.value_and_grad(term)(*primals, *each), chunks)
-        return (values - at_start).sum(), slopes.sum(axis=0) @ tangents[0]
+        values, slope = with_gradient(*primals)
+        return (values - at_start).sum(), slope @ tangents[0]
 
-    return total
+    return total, first_slope
 
 
 def _chain(
     model: Model,
     log_likelihood: LogDensity,
+    first_slope: Float[Array, " latent"],
     gene: Genes,
     key: Array,
     schedule: Float[Array, " most_draws"],
@@ -116,6 +128,11 @@ def _chain(
     def log_density(u: Array) -> Array:
         z = gene.z + gene.scale @ u
         return log_likelihood(z) + model.log_prior(z)
+
+    def tangent(u: Array) -> Array:
+        """The same value and gradient at the start, without another pass over the counts."""
+        move = gene.scale @ u
+        return first_slope @ move + model.log_prior(gene.z + move)
 
     target = model.sampler.traced.get("target_acceptance", TARGET_ACCEPTANCE)
 
@@ -132,7 +149,7 @@ def _chain(
         )
 
     # BlackJAX keeps the density in its state, so it is made anew for these parameters.
-    state = model.sampler(log_density, gene.step_size, len(gene.z)).init(jnp.zeros_like(gene.z))
+    state = model.sampler(tangent, gene.step_size, len(gene.z)).init(jnp.zeros_like(gene.z))
     zero = jnp.zeros_like(gene.step_size)
     empty = Draws(jnp.zeros((len(schedule), len(gene.z)), zero.dtype), gene.step_size, zero, zero)
     length = jnp.count_nonzero(schedule >= 0)

@@ -6,9 +6,11 @@ The steps for z and β then never compute the rest.
 """
 
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
 Values = Float[Array, "*shape"]
@@ -72,6 +74,7 @@ def _sigmoid_pair_jvp(primals: tuple, tangents: tuple) -> tuple:
     return (below, above), (-slope, slope)
 
 
+@jax.custom_jvp
 def _log_coefficient(x: Values, theta: Values) -> Values:
     """log Γ(x + θ) − log Γ(θ) − log Γ(x + 1).
 
@@ -88,6 +91,28 @@ def _log_coefficient(x: Values, theta: Values) -> Values:
         + (1 + STIRLING_FROM)
         + (_stirling_remainder(c) - _stirling_remainder(a) - _stirling_remainder(b))
     )
+
+
+@partial(_log_coefficient.defjvp, symbolic_zeros=True)
+def _log_coefficient_jvp(primals: tuple, tangents: tuple) -> tuple:
+    """Written out, since the derivative of the value's formula takes twice as long."""
+    x, theta = primals
+    slopes = _digamma_gain(x + 1, theta - 1), _digamma_gain(theta, x)
+    moving = zip(slopes, tangents, strict=True)
+    change = sum(slope * each for slope, each in moving if not isinstance(each, SymbolicZero))
+    return _log_coefficient(x, theta), change
+
+
+def _digamma_gain(y: Values, gap: Values) -> Values:
+    """ψ(y + gap) − ψ(y)."""
+
+    def beyond_logarithm(y: Values) -> Values:
+        """ψ(y) − log(y + 3½), by four steps of ψ(y + 1) = ψ(y) + 1/y and the series at y + 4."""
+        r, product = (y + 3.5) ** -2, y * (y + 3)
+        steps = (2 * y + 3) * (1 / product + 1 / (product + 2))
+        return r * (1 / 24 - r * (7 / 960 - r * (31 / 8064))) - steps
+
+    return jnp.log1p(gap / (y + 3.5)) + (beyond_logarithm(y + gap) - beyond_logarithm(y))
 
 
 def _stirling_remainder(y: Values) -> Values:

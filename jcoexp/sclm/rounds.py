@@ -1,6 +1,9 @@
 """The passes over the counts that advance a fit. Each sends blocks through a compiled step."""
 
 import operator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +27,35 @@ def gene_pass(
     model: Model, counts: Counts, state: State, stream: tuple[int, int], schedule: np.ndarray
 ) -> Draws:
     """Run every gene's chain. ``stream`` and ``schedule`` are those of `sample_genes`."""
+    work = _gene_work(model, counts, state, stream, schedule)
+    blocks = counts.backend.map(work, counts.gene_spans, in_step=counts.spread)
+    return _joined(list(blocks), counts.n_genes)
+
+
+@contextmanager
+def compiling_gene_pass(model: Model, counts: Counts, state: State, length: int) -> Iterator[None]:
+    """Compile the z step in a thread meanwhile. On a small dataset that takes longer than the fit.
+
+    Programs that span devices must start in one order, so there nothing is done.
+    """
+
+    def first_block() -> None:
+        work = _gene_work(model, counts, state, (0, 0), np.where(np.arange(length), -1.0, 0.0))
+        with counts.backend.active():
+            work(counts.gene_spans[0])
+
+    if counts.spread or len(counts.backend.devices) > 1:
+        yield
+        return
+    with ThreadPoolExecutor(1) as thread:
+        compiling = thread.submit(first_block)
+        yield
+        compiling.result()
+
+
+def _gene_work(
+    model: Model, counts: Counts, state: State, stream: tuple[int, int], schedule: np.ndarray
+) -> Callable[[slice], Draws]:
     backend = counts.backend
     cells = Loadings(state.alpha, state.beta.T, counts.batch, state.weight[counts.batch])
     cells = counts.in_chunks(cells)
@@ -36,8 +68,7 @@ def gene_pass(
         block = jax.tree.map(operator.itemgetter(counts.padded_genes(span)), genes)
         return jax.device_get(sample_genes(model, counts.gene_block(span), cells, block, *fixed))
 
-    blocks = backend.map(work, counts.gene_spans, in_step=counts.spread)
-    return _joined(list(blocks), counts.n_genes)
+    return work
 
 
 def cell_pass(model: Model, counts: Counts, state: State) -> tuple[State, Sums]:

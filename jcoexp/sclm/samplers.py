@@ -3,7 +3,8 @@
 A sampler is ``f(log_density, step_size, n_latent)`` and returns a BlackJAX ``SamplingAlgorithm``.
 The density it is given is already preconditioned, close to a standard normal, so the kernel
 needs no metric. ``step_size`` adapts within (0, 1], where 1 is the best step for an exactly
-normal density in one dimension. A sampler may have an option ``target_acceptance``.
+normal density in one dimension. Its ``init`` may take only the density's value and gradient at the
+position that it is given. A sampler may have an option ``target_acceptance``.
 
 BlackJAX is imported on first use, because it is slow to load and CSSN does not need it.
 """
