@@ -1,6 +1,7 @@
 """CSSN (Yu and Luo, 2021): a gene network for every cell of a spatial slice."""
 
 from jcoexp.cssn.expression import Expression, type_moments
+from jcoexp.cssn.learning import learned, pooled
 from jcoexp.cssn.likelihood import log_likelihood
 from jcoexp.cssn.model import (
     correlation,
@@ -12,10 +13,13 @@ from jcoexp.cssn.model import (
 )
 from jcoexp.cssn.neighbours import Neighbourhoods
 from jcoexp.cssn.networks import FactoredNetworks, vote
-from jcoexp.cssn.priors import PRIORS, Prior, Tissue, fit
+from jcoexp.cssn.priors import Estimate, Prior, Tissue, fit, neighbourhood
+
+PRIORS = {"auto": learned, "learned": learned, "pooled": pooled, "neighbourhood": neighbourhood}
 
 __all__ = [
     "PRIORS",
+    "Estimate",
     "Expression",
     "FactoredNetworks",
     "Neighbourhoods",

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jcoexp.cssn.model import log_cpm, scatter, standardize
+from jcoexp.cssn.residuals import Residuals
 from jcoexp.devices import Backend, Matrix, compiled, dense, processes, read_rows, row_spans, spans
 from jcoexp.pairs import pair_index, to_triangle
 
@@ -49,6 +50,8 @@ class Expression:
     """Each cell's total count, if the values are to become log2(1 + CPM)."""
     hidden: np.ndarray | None = None
     """A mask of the cells that are held out, whose values no fit may use."""
+    residuals: Residuals | None = None
+    """The adaptive method's normalisation, in place of ``depth``."""
 
     @property
     def observed(self) -> np.ndarray:
@@ -57,20 +60,32 @@ class Expression:
 
     def loaded(self, cells: slice) -> "Expression":
         """A span of cells, in memory."""
-        per_cell = jax.tree.map(lambda each: each[cells], (self.types, self.depth, self.hidden))
-        return Expression(read_rows(self.values, cells), *per_cell)
+        types, depth, hidden = jax.tree.map(
+            lambda each: each[cells], (self.types, self.depth, self.hidden)
+        )
+        residuals = self.residuals and self.residuals.of_cells(cells)
+        return Expression(read_rows(self.values, cells), types, depth, hidden, residuals)
 
     def block(self, cells: np.ndarray, genes: np.ndarray | None, dtype: np.dtype) -> Cells:
         values = dense(read_rows(self.values, cells, genes), dtype)
+        if self.residuals is not None:
+            values = self.residuals(values, cells, genes)
         return Cells(values, self.types[cells], None if self.depth is None else self.depth[cells])
 
     def standardized(
-        self, standardizer: Standardizer, cells: np.ndarray, dtype: np.dtype
+        self,
+        standardizer: Standardizer,
+        cells: np.ndarray,
+        dtype: np.dtype,
+        genes: np.ndarray | None = None,
     ) -> np.ndarray:
         """Cells × genes: x̃ of some cells, on the host."""
-        block = self.block(cells, None, dtype)
+        block = self.block(cells, genes, dtype)
         values = block.values if block.depth is None else np.asarray(block.normalized(), dtype)
-        mean, deviation = standardizer.mean.astype(dtype), standardizer.deviation.astype(dtype)
+        kept = slice(None) if genes is None else genes
+        mean, deviation = (
+            each[:, kept].astype(dtype) for each in (standardizer.mean, standardizer.deviation)
+        )
         scale = np.divide(1, deviation, np.zeros_like(deviation), where=deviation > 0)
         return (values - mean[block.types]) * scale[block.types]
 

@@ -52,10 +52,24 @@ class FactoredNetworks:
     """Components × pairs: triangles of positive semi-definite covariances."""
     prior_strength: np.ndarray
     """Each cell's κ = ν − G − 1. Infinity leaves the prior as it is."""
+    errors: np.ndarray | None = None
+    """Components × pairs: the variances of the components' errors, if the prior gave them."""
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.expression.values.shape
+
+    def uncertainty(self, cells: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Cells × pairs: the posterior variance of a correlation near zero.
+
+        It is the inverse-Wishart posterior's 1 / (κ + 2), plus the error of the prior's mean.
+        Unless the prior gave that, a component counts as a correlation of the cells it weighs.
+        """
+        weights, own = self.weights[cells], 1 / (self.prior_strength[cells, None] + 2)
+        if self.errors is not None:
+            return own + weights @ self.errors[:, pairs]
+        sampling = weights**2 @ (1 / np.maximum(self.weights.sum(axis=0, dtype=np.float64), 1))
+        return own + sampling[:, None] * np.ones(len(pairs))
 
     def scorer(self, genes: np.ndarray, tiling: pairs.Tiling) -> Correlations:
         return Correlations(

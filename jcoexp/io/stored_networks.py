@@ -15,6 +15,7 @@ from scipy import sparse
 
 from jcoexp.cssn import Expression, FactoredNetworks, Neighbourhoods
 from jcoexp.cssn.expression import Standardizer
+from jcoexp.cssn.residuals import PER_CELL, SHARED, Residuals
 from jcoexp.devices import processes
 from jcoexp.errors import InputError
 from jcoexp.io.columns import require_none
@@ -58,6 +59,10 @@ def network_slots(
         **dict(zip(AXES, neighbourhoods.coordinates.T, strict=False)),
         **({} if expression.depth is None else {"depth": expression.depth}),
     }
+    residuals = expression.residuals
+    per_cell = residuals.arrays(PER_CELL) if residuals else {}
+    covariates = per_cell.pop("covariates", np.zeros((0, 0)))
+    cells |= per_cell | {f"covariate{k}": column for k, column in enumerate(covariates.T)}
     values = {f"{key}_values": expression.values}
     if isinstance(expression.values, Linked):
         own = row_checksums(expression.values, processes.own_rows(adata.n_obs))
@@ -70,6 +75,10 @@ def network_slots(
         "mean": standardizer.mean,
         "deviation": standardizer.deviation,
         "components": networks.components,
+        **({} if networks.errors is None else {"errors": networks.errors}),
+        **(residuals.arrays(SHARED) if residuals else {}),
+        "neighbourhood": neighbourhoods.kind,
+        "m_info": neighbourhoods.m_info,
         "radius": neighbourhoods.radius,
         "slice_sizes": np.bincount(neighbourhoods.slices),
     }
@@ -106,18 +115,36 @@ def load_networks(adata: ad.AnnData, key: str) -> StoredNetworks:
         values = slot(adata, "obsm", f"{key}_values", "cssn")
         values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
     networks = FactoredNetworks(
-        Expression(values, column["type"], column.get("depth")),
+        Expression(values, column["type"], column.get("depth"), None, _residuals(column, record)),
         Standardizer(np.asarray(record["mean"]), np.asarray(record["deviation"])),
         np.asarray(weights),
         np.asarray(record["components"]),
         column["prior_strength"],
+        np.asarray(record["errors"]) if "errors" in record else None,
     )
     coordinates = np.column_stack([column[axis] for axis in AXES if axis in column])
     sizes = record["slice_sizes"]
     once = np.bincount(column["position"])[column["position"]] == 1
     complete = np.bincount(column["slice"][once], minlength=len(sizes)) == sizes
-    neighbourhoods = Neighbourhoods(coordinates, column["slice"], np.asarray(record["radius"]))
+    neighbourhoods = Neighbourhoods(
+        coordinates,
+        column["slice"],
+        np.asarray(record["radius"]),
+        record["neighbourhood"],
+        record["m_info"],
+    )
     return StoredNetworks(networks, neighbourhoods, genes, complete, record)
+
+
+def _residuals(column: dict[str, np.ndarray], record: Mapping[str, Any]) -> Residuals | None:
+    if "group" not in column:
+        return None
+    arrays = {name: column[name] for name in PER_CELL if name in column}
+    arrays |= {name: np.asarray(record[name]) for name in SHARED if name in record}
+    if "slopes" in arrays:
+        names = (f"covariate{k}" for k in range(len(arrays["slopes"])))
+        arrays["covariates"] = np.column_stack([column[name] for name in names])
+    return Residuals(**arrays)
 
 
 def _linked(

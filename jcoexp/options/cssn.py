@@ -12,10 +12,10 @@ from jcoexp.options.parts import PartSpec
 class CssnOptions(DeviceOptions, DataOptions):
     """Options of ``jx.tl.cssn`` and ``jcoexp cssn``."""
 
-    method: Literal["paper"] = "paper"
-    """The estimator; paper is the published one."""
-    cell_type_key: str = "cell_type"
-    """The obs column of cell types."""
+    method: Literal["adaptive", "paper"] = "adaptive"
+    """The estimator: adaptive learns its prior and threshold, and paper is the published one."""
+    cell_type_key: str | None = "cell_type"
+    """The obs column of cell types; None if the cells have no labels."""
     spatial_key: str = "spatial"
     """The obsm entry of coordinates, two or three a cell."""
     sample_key: str | None = None
@@ -23,14 +23,28 @@ class CssnOptions(DeviceOptions, DataOptions):
     one_slice: bool = False
     """Treat all cells as one slice, although a batch or sample column suggests several."""
     threshold: Annotated[float, Field(ge=0, lt=1)] | None = None
-    """The paper's d: an edge is an absolute correlation above it. By default 0.1."""
-    m_info: PositiveFloat = 70.0
-    """The mean number of cells in a neighbourhood, which sets its radius."""
+    """An edge is an absolute correlation above it. By default set by fdr; 0.1 under paper."""
+    fdr: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    """The expected share of false edges, which sets the adaptive method's threshold."""
+    neighbourhood: Literal["auto", "square", "radius", "nearest", "graph"] = "auto"
+    """Which cells are neighbours. auto is the paper's square, except that the adaptive method
+    takes the nearest cells where the squares are crowded."""
+    m_info: PositiveFloat | Literal["auto"] = 70.0
+    """The mean number of cells in a neighbourhood; auto chooses it from the data."""
+    radius: PositiveFloat | None = None
+    """The radius, or half the side of the square, in place of the one that m_info gives."""
+    graph_key: str = "spatial_connectivities"
+    """The obsp entry whose non-zero values join neighbours, if neighbourhood is graph."""
     nu: Annotated[float | str | list[float], Listed] | None = None
-    """Degrees of freedom of the prior: a number, or an obs column. By default twice the genes."""
-    normalize: Literal["auto", "cpm", "none"] = "auto"
-    """cpm takes log2(1 + counts per million); auto does so if the values are raw counts."""
-    prior: PartSpec = "neighbourhood"
-    """The prior mean of each cell's covariance: neighbourhood, or an import path."""
+    """Degrees of freedom of the prior: a number, or an obs column. By default learned; twice the
+    genes under paper."""
+    normalize: Literal["auto", "residuals", "cpm", "none"] = "auto"
+    """How to treat counts: as depth-aware residuals, as log2(1 + counts per million), or not at
+    all. On raw counts auto is residuals, or cpm under paper; otherwise it is none."""
+    covariates: list[str] | None = None
+    """Obs columns, of numbers or labels, whose effect on each gene's mean is removed first."""
+    prior: PartSpec = "auto"
+    """The prior mean of each cell's covariance: learned, pooled, neighbourhood, or an import path.
+    auto is learned, or neighbourhood under paper."""
     key_added: Key = "cssn"
     """The name under which the result is stored."""

@@ -1,29 +1,38 @@
 """``jx.tl.cssn``."""
 
-import logging
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import anndata as ad
 import numpy as np
 
-from jcoexp.cssn import PRIORS, Expression, FactoredNetworks, Neighbourhoods, fit
+from jcoexp.cssn import (
+    PRIORS,
+    Expression,
+    FactoredNetworks,
+    Neighbourhoods,
+    Tissue,
+    calibration,
+    fit,
+)
 from jcoexp.devices import Backend, Matrix, in_memory, require_memory
 from jcoexp.errors import InputError
-from jcoexp.io.columns import labels, numbers
+from jcoexp.io.columns import Labels, labels, name_fractions, numbers, require_key
 from jcoexp.io.matrices import Linked
 from jcoexp.io.progress import backend_for
 from jcoexp.io.record import new_record, require_free, store
 from jcoexp.io.stored_networks import network_slots
 from jcoexp.options import CssnOptions, Part, takes
 from jcoexp.tl.genes import choose_genes
-from jcoexp.tl.slices import read_slices
-from jcoexp.tl.values import Values, read_values, size_factors
-
-log = logging.getLogger("jcoexp")
+from jcoexp.tl.normalization import NAMES, normalization, normalized
+from jcoexp.tl.slices import read_neighbourhoods, read_slices
+from jcoexp.tl.values import read_values
 
 PAPER_THRESHOLD = 0.1
 GENE_LIMIT, GENE_FALLBACK = 6000, 500
 """The largest targeted panels pass whole. Of a transcriptome the paper kept 500 genes."""
+SAMPLE_SEED = 2**31
+"""Orders the cells of the fit's own samples. No user's seed is as large, so none splits alike."""
 MOST_GENES = np.iinfo(np.int16).max
 
 
@@ -32,7 +41,9 @@ def cssn(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     """Give every cell its own gene network (Yu and Luo, 2021).
 
     Expression x̃ᵢ, standardised within types, is N(0, Σᵢ). Σᵢ has an inverse-Wishart prior whose
-    mean is Σₖ ωᵢₖ Σ̂ₖ: the types' covariances, weighted by their share of the cell's neighbours.
+    mean is Σₖ ωᵢₖ Cₖ. Under ``method="paper"`` the Cₖ are the types' covariances, and ωᵢ their
+    shares of the cell's neighbours. By default both are learned, from how the products x̃_g x̃_h
+    change with a cell's type, its neighbours' types and its place.
     An edge is a correlation of the posterior mean that exceeds the threshold in size.
 
     Parameters
@@ -79,59 +90,75 @@ def fit_networks(
     adata: ad.AnnData, settings: CssnOptions, backend: Backend, hidden: np.ndarray | None = None
 ) -> Fitted:
     """Check the input and fit it, without the values of the ``hidden`` cells."""
-    prior = Part.resolve(settings.prior, PRIORS, "prior")
-    types = labels(adata.obs, settings.cell_type_key, "cell_type_key")
+    adaptive = settings.method == "adaptive"
+    built_in = PRIORS if adaptive else PRIORS | {"auto": PRIORS["neighbourhood"]}
+    prior = Part.resolve(settings.prior, built_in, "prior")
+    types = _types(adata, settings.cell_type_key)
     coordinates, slices = read_slices(adata, settings)
+    sizes = calibration.SIZES if settings.m_info == "auto" else [settings.m_info]
+    candidates = [read_neighbourhoods(adata, settings, coordinates, slices, m) for m in sizes]
     nu = numbers(adata.obs, settings.nu, "nu") if isinstance(settings.nu, str) else settings.nu
     values = read_values(adata, settings.layer, backend)
-    depth = _depth(adata, values, settings)
+    kind = normalization(values, settings)
     genes = choose_genes(
         adata, values, settings, slices.codes, limit=GENE_LIMIT, fallback=GENE_FALLBACK
     )
-    _require_room(adata.n_obs, len(genes), len(types.names), backend.dtype)
+    _require_room(adata.n_obs, len(genes), len(types.names), backend.dtype, adaptive)
 
     source: Matrix = Linked(values.matrix, genes)
     if in_memory(values.matrix):
         source = values.load(genes, backend.dtype, slice(None), copy=True)
-    expression = Expression(source, types.codes, depth, hidden)
-    neighbourhoods = Neighbourhoods.of(coordinates, settings.m_info, slices.codes)
-    networks = fit(expression, neighbourhoods, nu=nu, prior=prior, backend=backend)
+    draw = name_fractions(adata.obs_names, SAMPLE_SEED)
+    expression = normalized(
+        Expression(source, types.codes, hidden=hidden),
+        kind,
+        adata=adata,
+        values=values,
+        genes=genes,
+        slices=slices.codes,
+        draw=draw,
+        settings=settings,
+        backend=backend,
+    )
+    tissue = Tissue.of(expression, candidates[0], backend, draw)
+    if len(candidates) > 1:
+        tissue = replace(tissue, neighbourhoods=calibration.best_of(candidates, tissue))
+    networks, threshold = fit(tissue, nu=nu, prior=prior), settings.threshold
+    if adaptive and nu is None:
+        networks = calibration.with_learned_strength(networks, tissue)
+    if threshold is None:
+        threshold = (
+            calibration.threshold_at(settings.fdr, networks, tissue)
+            if adaptive
+            else PAPER_THRESHOLD
+        )
 
     record = new_record(
         "cssn",
         settings,
-        threshold=PAPER_THRESHOLD if settings.threshold is None else settings.threshold,
-        normalization="none" if depth is None else "log2(1 + CPM)",
+        threshold=threshold,
+        normalization=NAMES[kind],
         types=np.array(types.names, object),
         slices=np.array(slices.names, object),
     )
-    return Fitted(genes, networks, neighbourhoods, record)
+    return Fitted(genes, networks, tissue.neighbourhoods, record)
 
 
-def _depth(adata: ad.AnnData, values: Values, settings: CssnOptions) -> np.ndarray | None:
-    """Each cell's total over all genes, if the values are to be normalised."""
-    key = settings.size_factor_key
-    if settings.normalize == "none" or (settings.normalize == "auto" and not values.raw_counts):
-        if key is not None:
-            raise InputError(
-                f"size_factor_key={key!r} would have no effect, because {values.name} is used as "
-                "it is. Pass normalize='cpm' to normalise it, or leave the size factors out."
-            )
-        return None
-    if values.lowest < 0:
-        raise InputError(f"normalize='cpm' needs counts, but {values.name} has negative values.")
-    log.info(f"{values.name} holds counts, which are analysed as log2(1 + CPM).")
+def _types(adata: ad.AnnData, key: str | None) -> Labels:
     if key is None:
-        return values.totals
-    factors = size_factors(adata, key, values)
-    return factors * (values.totals.mean() / factors.mean())
+        return Labels(np.zeros(adata.n_obs, np.int32), ["all"])
+    remedy = "Pass the right name as cell_type_key, or cell_type_key=None if there are no labels."
+    require_key(adata.obs, key, "cell_type_key", "adata.obs", remedy)
+    return labels(adata.obs, key, "cell_type_key")
 
 
-def _require_room(n_cells: int, n_genes: int, n_types: int, dtype: np.dtype) -> None:
+def _require_room(
+    n_cells: int, n_genes: int, n_types: int, dtype: np.dtype, adaptive: bool
+) -> None:
     if n_genes > MOST_GENES:
         raise InputError(f"CSSN takes at most {MOST_GENES:,} genes. Pass genes or n_top_genes.")
     require_memory(
-        dtype.itemsize * (n_types * (n_genes**2 + n_cells) + 8 * n_genes**2),
+        dtype.itemsize * (n_types * (n_genes**2 + n_cells) + (32 if adaptive else 8) * n_genes**2),
         f"Networks of {n_genes:,} genes in {n_types:,} cell types",
         "Pass genes or n_top_genes, or a cell_type_key with fewer types.",
     )

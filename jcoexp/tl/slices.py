@@ -1,15 +1,22 @@
-"""Where the cells are, and in which slice."""
+"""Where the cells are, in which slice, and next to which others."""
 
+import logging
 import re
+from dataclasses import replace
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 
+from jcoexp.cssn import Neighbourhoods
 from jcoexp.errors import InputError, listing
 from jcoexp.io.columns import Labels, as_coordinates, labels, require_key
 from jcoexp.options import CssnOptions
 
+log = logging.getLogger("jcoexp")
+
+CROWDED = 8
+"""Squares that hold this many times m_info cells no longer describe a cell's surroundings."""
 SLICE_COLUMN = re.compile(
     r"(batch|sample|slice|section|slide|library|dataset|orig\.ident)(es|s)?"
     r"([ ._-]?(ids?|key|name|label|index|number))?",
@@ -36,6 +43,33 @@ def read_slices(adata: ad.AnnData, options: CssnOptions) -> tuple[np.ndarray, La
                 "to keep neighbours within each, or one_slice=True if this is one slice."
             )
     return coordinates, Labels(np.zeros(adata.n_obs, np.int32), ["all"])
+
+
+def read_neighbourhoods(
+    adata: ad.AnnData, options: CssnOptions, coordinates: np.ndarray, slices: Labels, m_info: float
+) -> Neighbourhoods:
+    """The neighbourhoods that ``options`` ask for, at one value of m_info."""
+    kind, radius, graph = options.neighbourhood, options.radius, None
+    if radius is not None and kind in {"nearest", "graph"}:
+        raise InputError(
+            f"radius={radius:g} has no effect on neighbourhood={kind!r}. Leave it out."
+        )
+    if options.m_info == "auto" and (radius is not None or kind == "graph"):
+        raise InputError("m_info='auto' has no effect on a given radius or graph. Leave it out.")
+    if kind == "graph":
+        remedy = "Build it with squidpy.gr.spatial_neighbors, or pass the right name as graph_key."
+        require_key(adata.obsp, options.graph_key, "graph_key", "adata.obsp", remedy)
+        graph = adata.obsp[options.graph_key]
+    if kind == "auto":
+        kind = "square" if radius is None else "radius"
+    found = Neighbourhoods.of(
+        coordinates, m_info, slices.codes, kind=kind, radius=radius, graph=graph
+    )
+    free = options.neighbourhood == "auto" and options.method == "adaptive" and radius is None
+    if free and (size := found.typical_size()) > CROWDED * max(m_info, 1):
+        log.info(f"Squares would hold {size:,.0f} cells, so the {m_info:g} nearest are used.")
+        return replace(found, kind="nearest")
+    return found
 
 
 def _overlap(coordinates: np.ndarray, column: pd.Series) -> bool:

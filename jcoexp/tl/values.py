@@ -29,6 +29,8 @@ class Values:
     """Whether every value is a whole number."""
     totals: np.ndarray
     """Each cell's sum over all genes, those that ``jx.pp.prepare`` dropped included."""
+    own_totals: bool
+    """Whether the matrix still holds nearly all that went into the totals."""
 
     @property
     def raw_counts(self) -> bool:
@@ -65,8 +67,11 @@ def read_values(adata: ad.AnnData, layer: str | None, backend: Backend) -> Value
     parts = backend.map(lambda rows: _survey(read_rows(matrix, rows)), own, "Checking")
     *summaries, totals = zip(*parts, strict=True)
     lowest, highest, whole = processes.gathered(np.transpose(summaries)).T
-    totals = whole_depth(adata, processes.gathered(np.concatenate(totals)))
-    values = Values(matrix, name, lowest.min(), highest.max(), whole.all(), totals)
+    kept = processes.gathered(np.concatenate(totals))
+    totals = whole_depth(adata, kept)
+    with np.errstate(invalid="ignore", over="ignore"):
+        own_totals = bool(kept.sum() >= 0.8 * totals.sum())
+    values = Values(matrix, name, lowest.min(), highest.max(), whole.all(), totals, own_totals)
     if (bad := ~np.isfinite(values.totals)).any():
         rows = dense(read_rows(matrix, np.flatnonzero(bad)[:100]), np.float64)
         genes = listing(adata.var_names[~np.isfinite(rows).all(axis=0)])

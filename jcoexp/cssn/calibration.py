@@ -1,0 +1,118 @@
+"""The settings that the adaptive method takes from the data: ν, the threshold and m_info."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from jcoexp.cssn import features, profiles
+from jcoexp.cssn.moments import group_means
+from jcoexp.cssn.neighbours import Neighbourhoods
+from jcoexp.cssn.networks import FactoredNetworks
+from jcoexp.cssn.priors import Tissue
+from jcoexp.cssn.spectra import Whitening
+from jcoexp.pairs import from_triangle, pair_index
+
+NEGLIGIBLE = 0.05
+"""A true correlation below this in size is no edge, however many cells could detect it."""
+LEAST_OWN_SHARE = 1e-6
+SIZES = (70.0, 35.0, 140.0, 15.0, 280.0)
+"""The values of m_info to choose from; the first wins unless another is clearly better."""
+
+
+def _even_genes(networks: FactoredNetworks, most: int) -> np.ndarray:
+    """At most ``most`` genes, evenly spread over the order of their connectivity."""
+    mean = from_triangle(networks.components.mean(axis=0))
+    ranked = np.argsort(np.einsum("gh,gh->g", mean, mean, dtype=np.float64), kind="stable")
+    return ranked[:: -(-len(ranked) // most)]
+
+
+def with_learned_strength(networks: FactoredNetworks, tissue: Tissue) -> FactoredNetworks:
+    """Set ν so that a cell's posterior best predicts the products of its nearest neighbour.
+
+    The share of a cell's own products is the slope of its neighbour's departures from the prior
+    on its own, less three standard errors. It is at most 1 / G, which makes ν at least 2G.
+    """
+    genes, cells = _even_genes(networks, 128), tissue.order[:1024]
+    others = tissue.neighbourhoods.nearest(cells, tissue.order)
+    cells, others = cells[others >= 0], others[others >= 0]
+    share = 0.0
+    if len(cells) >= 30:
+        values = [profiles.tamed(tissue.standardized(each)[:, genes]) for each in (cells, others)]
+        weights = networks.weights[cells], networks.weights[others]
+        index = pair_index(genes[:, None], genes, networks.shape[1])
+        components = networks.components[:, index] * ~np.eye(len(genes), dtype=bool)
+        # Neighbours may share their means, which is no evidence about their covariance.
+        shared = values[0] * values[1]
+        shared -= shared.mean(axis=0)
+        agreement = shared.sum(axis=1) ** 2 - (shared**2).sum(axis=1)
+        for own, other in zip(values, weights[::-1], strict=True):
+            agreement -= np.einsum("kcg,cg,ck->c", own @ components, own, other, optimize=True)
+        flat = components.reshape(len(components), -1)
+        agreement += ((weights[0] @ (flat @ flat.T)) * weights[1]).sum(axis=1)
+        spread = np.mean((values[0] ** 2).sum(axis=1) ** 2 - (values[0] ** 4).sum(axis=1)) + 1e-9
+        share = (agreement.mean() - 3 * agreement.std() / np.sqrt(len(cells) / 2)) / spread
+    share = np.clip(float(share), LEAST_OWN_SHARE, 1 / networks.shape[1])
+    return replace(networks, prior_strength=np.full(networks.shape[0], 1 / share - 1))
+
+
+def threshold_at(fdr: float, networks: FactoredNetworks, tissue: Tissue) -> float:
+    """The lowest threshold at which no more than ``fdr`` of the edges are expected to be false.
+
+    An edge is false if its true correlation is negligible or of the other sign, and their number
+    is the sum of the edges' posterior chances of that. A prior that gives no errors is taken to be
+    unshrunk, so the edges that its sampling errors alone would make are counted if they are more.
+    """
+    genes = _even_genes(networks, 160)
+    first, second = (genes[each] for each in np.triu_indices(len(genes), 1))
+    cells = tissue.order[: int(np.clip(2**19 // len(first), 32, 2048))]
+    values, share = tissue.standardized(cells), 1 / (networks.prior_strength[cells, None] + 1)
+
+    def posterior(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        components = networks.components[:, pair_index(left, right, networks.shape[1])]
+        own = values[:, left] * values[:, right]
+        return (1 - share) * (networks.weights[cells] @ components) + share * own
+
+    everything = np.arange(networks.shape[1])
+    scale = 1 / np.sqrt(posterior(everything, everything) + 1e-30)
+    size = np.abs(posterior(first, second) * scale[:, first] * scale[:, second]).ravel()
+    variance = networks.uncertainty(cells, pair_index(first, second, networks.shape[1])).ravel()
+
+    candidates, edges = np.linspace(NEGLIGIBLE, 0.995, 190), size > NEGLIGIBLE
+    size = size[edges]
+    chances = special.ndtr((NEGLIGIBLE - size) / np.sqrt(variance[edges]))
+    bins = np.searchsorted(candidates, size) - 1
+    called, false = (
+        np.bincount(bins, w, len(candidates))[::-1].cumsum()[::-1] for w in (None, chances)
+    )
+    if networks.errors is None:
+        errors = np.sqrt(variance[:: len(first)])
+        by_chance = 2 * len(first) * special.ndtr(-candidates[:, None] / errors).sum(axis=1)
+        false = np.maximum(false, by_chance)
+    fits = false <= fdr * np.maximum(called, 1)
+    return round(float(candidates[np.argmax(fits) if fits.any() else -1]), 3)
+
+
+def best_of(candidates: list[Neighbourhoods], tissue: Tissue) -> Neighbourhoods:
+    """The candidate whose proportions of types, beyond a cell's own type, best predict products.
+
+    Slopes from one half of the cells are scored on the other half, for the products of the
+    leading principal components.
+    """
+    cells = tissue.order[: min(2**14, 2**24 // tissue.expression.values.shape[1])]
+    values, types = tissue.standardized(cells), tissue.types[cells]
+    axes = Whitening.of(values.T @ values / len(cells), len(cells))
+    scores = profiles.tamed(values @ (axes.axes * axes.factors)[:, :16])
+    gains = []
+    for candidate in candidates:
+        shares = features.niches(candidate.composition(tissue.types, tissue.backend), cells).of(
+            cells
+        )
+        shares -= group_means(shares, types)
+        design = shares @ features.orthonormal(shares)
+        if not design.size:
+            return candidates[0]
+        both, apart = profiles.regress_axes(scores, design, np.arange(len(cells)) % 2 == 0)
+        gains.append((both**2 - apart**2).sum(axis=1))
+    better = np.array(gains) - gains[0]
+    return candidates[np.argmax(better.sum(axis=1) - np.sqrt((better**2).sum(axis=1)))]

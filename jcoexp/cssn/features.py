@@ -1,0 +1,116 @@
+"""What a cell's network may depend on: its type, its neighbours' types and its place."""
+
+from collections.abc import Callable
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from jcoexp.cssn.neighbours import Neighbourhoods
+
+FEWEST_IN_TYPE = 10
+"""A smaller type gets no network of its own, only what its place and neighbours suggest."""
+MOST_NICHES = 24
+CELLS_A_WAVE, MOST_WAVES = 100, 64
+BANDS = (2, 8, 20)
+"""Waves are split into bands of rising frequency after this many, and each band shrunk apart."""
+KNOTS = 33
+
+
+class Block(NamedTuple):
+    """Features of one kind."""
+
+    kinds: np.ndarray
+    """The name of each feature's kind; those of one kind are shrunk together."""
+    of: Callable[[np.ndarray], np.ndarray]
+    """Cells × features, for any cells."""
+
+
+def own_types(types: np.ndarray, sample: np.ndarray, kind: str = "type") -> Block:
+    """An indicator for each label that is common enough among the ``sample`` of cells."""
+    common = np.flatnonzero(np.bincount(types[sample]) >= FEWEST_IN_TYPE)
+    return Block(np.full(len(common), kind), lambda cells: types[cells, None] == common)
+
+
+def niches(composition: np.ndarray, sample: np.ndarray) -> Block:
+    """The principal axes of the neighbours' proportions of types."""
+    centre = composition[sample].mean(axis=0, dtype=np.float64)
+    centred = composition[sample] - centre
+    spread, axes = np.linalg.eigh(centred.T @ centred / len(sample))
+    axes = axes[:, spread > 1e-6][:, -MOST_NICHES:]
+    return Block(
+        np.full(axes.shape[1], "niche"), lambda cells: (composition[cells] - centre) @ axes
+    )
+
+
+def fields(
+    neighbourhoods: Neighbourhoods, groups: np.ndarray, sample: np.ndarray, most: int, kind: str
+) -> list[Block]:
+    """Smooth functions of place within each group of cells, about ``most`` in all."""
+    sizes = np.bincount(groups[sample])
+    counts = np.minimum(sizes // CELLS_A_WAVE, -(-most * sizes // len(sample)))
+    # A large group that would get one wave gets one along each axis of a plane.
+    counts[counts == 1] = 2
+    largest = np.argsort(-sizes, kind="stable")
+    return [
+        _field(neighbourhoods.coordinates, groups == group, sample, counts[group], kind)
+        for group in largest[np.cumsum(counts[largest]) <= 2 * most]
+        if counts[group]
+    ]
+
+
+def _field(
+    coordinates: np.ndarray, inside: np.ndarray, sample: np.ndarray, count: int, kind: str
+) -> Block:
+    """The ``count`` longest cosine waves over a group's quantiles along each axis.
+
+    Quantiles put the waves where the cells are, and do not depend on the units.
+    """
+    levels = np.linspace(0, 1, KNOTS)
+    knots = np.quantile(coordinates[sample[inside[sample]]], levels, axis=0).T
+    extent = knots[:, -3] - knots[:, 2]
+    orders = np.array(list(product(*(range(count + 1) if side > 0 else [0] for side in extent))))
+    frequency = ((orders * extent.max() / np.where(extent > 0, extent, 1)) ** 2).sum(axis=1)
+    orders = orders[np.argsort(frequency.round(6), kind="stable")[1 : count + 1]]
+
+    def of(cells: np.ndarray) -> np.ndarray:
+        waves, own = np.zeros((len(cells), len(orders)), np.float32), inside[cells]
+        factors = np.ones((own.sum(), len(orders)))
+        for axis, order in enumerate(orders.T):
+            places, first = np.unique(knots[axis], return_index=True)
+            angle = np.pi * np.interp(coordinates[cells[own], axis], places, levels[first])
+            factors *= np.cos(angle[:, None] * np.arange(order.max(initial=0) + 1))[:, order]
+        waves[own] = factors
+        return waves
+
+    bands = np.searchsorted(BANDS, np.arange(len(orders)), side="right")
+    return Block(np.array([f"{kind} {band}" for band in bands], str), of)
+
+
+def joined(blocks: list[Block]) -> Block:
+    """All the features of some blocks."""
+    return Block(
+        np.concatenate([np.zeros(0, str), *(block.kinds for block in blocks)]),
+        lambda cells: np.hstack(
+            [np.zeros((len(cells), 0)), *(block.of(cells) for block in blocks)], dtype=np.float32
+        ),
+    )
+
+
+def type_slices(types: np.ndarray, slices: np.ndarray) -> np.ndarray:
+    """A number from 0 for each type within each slice."""
+    combined = types.astype(np.int64) * (slices.max() + 1) + slices
+    return np.unique(combined, return_inverse=True)[1].astype(np.int32)
+
+
+def orthonormal(features: np.ndarray, least: float = 1e-3) -> np.ndarray:
+    """Features × directions: a map that makes centred features uncorrelated, with variance 1.
+
+    Combinations with under ``least`` of their features' variance are left out.
+    """
+    centred = features - features.mean(axis=0, dtype=np.float64)
+    deviation = centred.std(axis=0)
+    scale = np.divide(1, deviation, np.zeros_like(deviation), where=deviation > 1e-6)
+    spread, axes = np.linalg.eigh(centred.T @ centred / len(centred) * np.outer(scale, scale))
+    kept = spread > least
+    return scale[:, None] * axes[:, kept] / np.sqrt(spread[kept])

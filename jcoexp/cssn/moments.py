@@ -1,0 +1,61 @@
+"""Weighted sums of the products x_g x_h, from which the prior is learned and edges are tested."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Array, Float
+from scipy import sparse
+
+from jcoexp.devices import Backend, compiled, dense, spans
+
+CELLS_A_BLOCK = 512
+
+
+@compiled
+def weighted_scatter(
+    values: Float[Array, "cells genes"], weight: Float[Array, " cells"]
+) -> Float[Array, "genes genes"]:
+    """Σᵢ wᵢ xᵢ xᵢᵀ."""
+    return (weight[:, None] * values).T @ values
+
+
+def product_sums(values: np.ndarray, weights: np.ndarray, backend: Backend) -> np.ndarray:
+    """Columns × genes × genes: Σᵢ wᵢ xᵢ xᵢᵀ for each column w of ``weights``.
+
+    A column costs nothing in a block of cells where it is zero, so put like cells side by side.
+    """
+    size = CELLS_A_BLOCK * len(backend.devices) * (16 if backend.accelerated else 1)
+    blocks = [
+        (cells, backend.shard(values[cells], size, keep=True)) for cells in spans(len(values), size)
+    ]
+    columns = np.ascontiguousarray(weights.T, backend.dtype)
+    sums = np.zeros((len(columns), values.shape[1], values.shape[1]), backend.dtype)
+
+    def work(column: int) -> None:
+        for cells, block in blocks:
+            if (weight := columns[column, cells]).any():
+                sums[column] += np.asarray(weighted_scatter(block, backend.shard(weight, size)))
+
+    each(work, range(len(columns)), backend)
+    return sums
+
+
+def each(work: Callable[[Any], Any], items: Sequence[Any], backend: Backend) -> list[Any]:
+    """The results of ``work`` on all items, made side by side."""
+    return list(backend.map(work, items))
+
+
+def group_sums(values: Any, groups: np.ndarray, n_groups: int, weights: Any = 1.0) -> np.ndarray:
+    """Groups × columns: the weighted sums of the rows of ``values``, dense or sparse."""
+    cells = np.arange(len(groups))
+    members = sparse.csr_array(
+        (weights * np.ones(len(cells)), (groups, cells)), (n_groups, len(cells))
+    )
+    return dense(members @ values, np.float64)
+
+
+def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row of ``values``, the mean of its group's rows."""
+    sizes = np.bincount(groups)
+    return (group_sums(values, groups, len(sizes)) / np.maximum(sizes, 1)[:, None])[groups]

@@ -1,0 +1,98 @@
+"""Undoing the correlation that comes of dividing by a small panel's own total.
+
+A cell's total holds its depth, but also the sum of its genes' own deviations. Dividing by it
+moves the cell along one direction v, and changes the correlations by v aᵀ + a vᵀ for some a. As in
+SparCC (Friedman and Alm, 2012), a is found by assuming that most pairs are not correlated. Each
+cell is then moved back along v, by a linear function of its residuals and its log total.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from jcoexp.cssn.moments import each, group_sums
+from jcoexp.cssn.residuals import Residuals, own_parts
+from jcoexp.devices import Backend, Matrix, dense, processes, read_rows
+
+LARGEST_PANEL = 600
+"""The correlation is about −1 / genes, so beyond this it is far below any threshold."""
+FEWEST_CELLS, MOST_CELLS = 8, 2**15
+ROUNDS = 8
+
+
+def with_panel(
+    model: Residuals,
+    counts: Matrix,
+    types: np.ndarray,
+    observed: np.ndarray,
+    draw: np.ndarray,
+    backend: Backend,
+) -> Residuals:
+    """Add each cell's move along its type's v. ``counts`` are of all the genes in the total."""
+    assert model.size is not None
+    n_types, n_genes = types.max() + 1, counts.shape[1]
+    depth = np.log(model.size + model.size.mean() / 100)
+    n_cells = np.maximum(np.bincount(model.group, observed), 1)
+    depth -= (group_sums(depth, model.group, len(n_cells), observed) / n_cells)[model.group]
+    # Where all totals were made equal, nothing is left of the lost direction but to draw it.
+    depth += 1e-4 * special.ndtri(np.clip(draw, 1e-9, 1 - 1e-9))
+    deeper, order = replace(model, size=1.05 * model.size), np.argsort(draw, kind="stable")
+    order = order[observed[order]]
+
+    def of_type(kind: int) -> np.ndarray:
+        cells = np.sort(order[types[order] == kind][: min(MOST_CELLS, 2**22 // n_genes)])
+        if len(cells) < FEWEST_CELLS:
+            return np.zeros(2 * n_genes + 1)
+        block = dense(read_rows(counts, cells), np.float64)
+        residuals = model(block, cells)
+        return _move(residuals, (residuals - deeper(block, cells)).mean(axis=0), depth[cells])
+
+    moves = np.array(each(of_type, range(n_types), backend))
+    loading, by_gene, by_depth = moves[:, :n_genes], moves[:, n_genes:-1], moves[:, -1]
+
+    def work(cells: slice) -> np.ndarray:
+        residuals = model(dense(read_rows(counts, cells), backend.dtype), cells)
+        return np.einsum("cg,cg->c", residuals, by_gene[types[cells]])
+
+    excess = processes.gathered(np.concatenate(list(backend.map(work, own_parts(counts), "Panel"))))
+    type_of_group = np.zeros(len(n_cells), int)
+    type_of_group[model.group] = types
+    return replace(model, excess=excess + by_depth[types] * depth, loading=loading[type_of_group])
+
+
+def _move(residuals: np.ndarray, response: np.ndarray, depth: np.ndarray) -> np.ndarray:
+    """One type's v, then the coefficients of the move on the residuals and on the depth."""
+    n_cells, n_genes = residuals.shape
+    deviation = residuals.std(axis=0)
+    scale = np.divide(1, deviation, np.zeros(n_genes), where=deviation > 1e-9)
+    if np.count_nonzero(scale) < 2:
+        return np.zeros(2 * n_genes + 1)
+    direction = response * scale / np.linalg.norm(response * scale)
+    values = (residuals - residuals.mean(axis=0)) * scale
+    values -= np.outer(values @ direction, direction)
+    covariance = values.T @ values / n_cells
+    lost = _lost(covariance, direction, 1 / np.sqrt(n_cells))
+
+    # The move t must have this variance, and this covariance with what is left of the values.
+    variance, wanted = 2 * direction @ lost, lost - direction * (direction @ lost)
+    depth = depth - depth.mean()
+    ridged = covariance + (n_genes / n_cells + 1e-3) * np.eye(n_genes)
+    slopes, told = np.linalg.solve(ridged, np.column_stack([wanted, depth @ values / n_cells])).T
+    fresh = depth - values @ told
+    by_depth = np.sqrt(max(variance - slopes @ covariance @ slopes, 0) / (fresh.var() + 1e-12))
+    by_gene = slopes - by_depth * told
+    by_gene -= direction * (1 + direction @ by_gene)
+    return np.concatenate([direction * deviation, by_gene * scale, [by_depth]])
+
+
+def _lost(covariance: np.ndarray, direction: np.ndarray, noise: float) -> np.ndarray:
+    """The a that brings most entries of C + v aᵀ + a vᵀ near zero, by reweighted least squares."""
+    outer, weight = np.outer(direction, direction), np.ones_like(covariance)
+    for spread in np.geomspace(max(0.2, 2 * noise), max(0.02, 2 * noise), ROUNDS):
+        np.fill_diagonal(weight, 0)
+        normal = np.diag(weight @ direction**2 + 1e-6) + weight * outer
+        lost = np.linalg.solve(normal, -(weight * covariance) @ direction)
+        change = np.outer(direction, lost)
+        weight = 1 / (1 + ((covariance + change + change.T) / spread) ** 2)
+    return lost

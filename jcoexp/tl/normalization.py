@@ -1,0 +1,103 @@
+"""How ``jx.tl.cssn`` normalises its values."""
+
+import logging
+from dataclasses import replace
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+
+from jcoexp.cssn import Expression
+from jcoexp.cssn.features import type_slices
+from jcoexp.cssn.panel import LARGEST_PANEL, with_panel
+from jcoexp.cssn.residuals import Residuals, with_counts, with_means
+from jcoexp.devices import Backend
+from jcoexp.errors import InputError
+from jcoexp.io.columns import labels, numbers, require_key
+from jcoexp.options import CssnOptions
+from jcoexp.tl.values import Values, size_factors
+
+log = logging.getLogger("jcoexp")
+
+NAMES = {"none": "none", "cpm": "log2(1 + CPM)", "residuals": "Pearson residuals"}
+MOST_LABELS = 100
+
+
+def normalization(values: Values, settings: CssnOptions) -> str:
+    """Which of `NAMES` applies."""
+    chosen: str = settings.normalize
+    key = settings.size_factor_key
+    if chosen == "auto":
+        for_counts = "cpm" if settings.method == "paper" else "residuals"
+        chosen = for_counts if values.raw_counts else "none"
+    if chosen == "none" and key is not None:
+        raise InputError(
+            f"size_factor_key={key!r} would have no effect, because {values.name} is used as "
+            "it is. Pass normalize='residuals' or 'cpm', or leave the size factors out."
+        )
+    if chosen != "none" and values.lowest < 0:
+        raise InputError(
+            f"normalize={chosen!r} needs counts, but {values.name} has negative values."
+        )
+    if chosen == "cpm" and settings.covariates:
+        raise InputError("covariates do not work on log2(1 + CPM). Pass normalize='residuals'.")
+    if chosen != "none":
+        log.info(f"{values.name} holds counts, which are analysed as {NAMES[chosen]}.")
+    return chosen
+
+
+def normalized(
+    expression: Expression,
+    kind: str,
+    *,
+    adata: ad.AnnData,
+    values: Values,
+    genes: np.ndarray,
+    slices: np.ndarray,
+    draw: np.ndarray,
+    settings: CssnOptions,
+    backend: Backend,
+) -> Expression:
+    """``expression``, which holds those ``genes`` of ``values``, with its normalisation fitted."""
+    depth = values.totals
+    if settings.size_factor_key is not None:
+        factors = size_factors(adata, settings.size_factor_key, values)
+        depth = factors * (depth.mean() / factors.mean())
+    if kind == "cpm":
+        return replace(expression, depth=depth)
+
+    covariates, observed = _covariates(adata.obs, settings.covariates or []), expression.observed
+    centred = covariates is not None or (settings.method == "adaptive" and bool(slices.any()))
+    if kind == "none" and not centred:
+        return expression
+    model = Residuals(type_slices(expression.types, slices), covariates=covariates)
+    # A small panel's total is corrected with all its genes, whichever of them are analysed.
+    panel = kind == "residuals" and settings.size_factor_key is None and values.own_totals
+    panel &= adata.n_vars <= LARGEST_PANEL
+    source = values.matrix if panel else expression.values
+    if kind == "residuals":
+        model = with_counts(replace(model, size=depth), source, observed, backend)
+    if centred:
+        model = with_means(model, source, observed, backend)
+    if panel:
+        model = with_panel(model, source, expression.types, observed, draw, backend).of_genes(genes)
+    return replace(expression, residuals=model)
+
+
+def _covariates(obs: pd.DataFrame, keys: list[str]) -> np.ndarray | None:
+    """Cells × columns: numbers scaled to unit spread, and an indicator for each label."""
+    columns = []
+    for key in keys:
+        require_key(obs, key, "covariates", "adata.obs")
+        if pd.api.types.is_numeric_dtype(obs[key]):
+            column = numbers(obs, key, "covariates")
+            columns.append((column - column.mean()) / (column.std() or 1))
+            continue
+        codes, names = labels(obs, key, "covariates")
+        if len(names) > MOST_LABELS:
+            raise InputError(
+                f"obs[{key!r}] has {len(names):,} labels, and a covariate may have {MOST_LABELS}. "
+                "If it holds numbers, convert it with pd.to_numeric."
+            )
+        columns += [codes == number for number in range(len(names))]
+    return np.column_stack(columns).astype(np.float32) if columns else None
