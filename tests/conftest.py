@@ -51,7 +51,7 @@ def fitted_once():
     tissue = jx.simulate.paper_tissue(n_cells=300, n_genes=20, n_types=3)
     adata.obsm["spatial"] = tissue.obsm["spatial"]
     adata.obs["cell_type"] = tissue.obs["cell_type"].array
-    jx.tl.cssn(adata, sample_key="batch")
+    jx.tl.cssn(adata, method="paper", sample_key="batch")
     jx.tl.sclm(adata)
     return adata
 

@@ -131,7 +131,7 @@ def _estimate(tissue: Tissue, varying: bool) -> Estimate:
     rounds = 2 if n_genes <= 2 * TRUST_GENES else 1
     fitted, unseen = (overall, varying_sums(train, train_values)), sums(held, held_values)
     genes = np.sort(ranked[:: -(-n_genes // TRUST_GENES)])
-    seen, trial = _shrunk(*(part.of_genes(genes) for part in fitted), rounds)
+    seen, trial = _shrunk(fitted[0].of_genes(genes), fitted[1].of_genes(genes), rounds)
     blend = _blend(trial.value[0], seen.value[0], held_values[:, genes])
     trust = _trust(trial.value[1:], unseen[1].of_genes(genes))
 
@@ -288,4 +288,4 @@ def _anchored(
         np.fill_diagonal(covariance, 1)
         return to_triangle(covariance), shared_error + error
 
-    return Estimate(weights, *map(np.array, zip(*each(work, chosen, backend), strict=True)))
+    return Estimate(weights, *map(np.array, zip(*each(work, list(chosen), backend), strict=True)))

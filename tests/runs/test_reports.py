@@ -32,7 +32,7 @@ class Page(HTMLParser):
 def test_a_page_is_self_contained_and_names_stay_text(fitted, tmp_path):
     fitted.var_names = MARKUP + fitted.var_names
     fitted.obs[MARKUP] = MARKUP + fitted.obs["cell_type"].astype(str)
-    jx.tl.cssn(fitted, sample_key="batch", cell_type_key=MARKUP)
+    jx.tl.cssn(fitted, method="paper", sample_key="batch", cell_type_key=MARKUP)
     jx.io.write_gmt({f"{MARKUP}term": jx.get.gene_lists(fitted)["M1"]}, tmp_path / "sets.gmt")
     before = repr(fitted)
     page = Page(jx.report(fitted, tmp_path / "a&b.html", gene_sets=tmp_path / "sets.gmt"))
