@@ -41,7 +41,7 @@ def test_tables_feed_analyses_and_plots():
         "hubs fit.h5ad -o hubs.xlsx",
         "enrich fit.h5ad --gene-sets sets.gmt --list-file hubs.xlsx -o terms.csv",
         "plot enrichment terms.csv -o terms.svg",
-        "plot edge fit.h5ad gene1 gene2 --thresholded true -o edge.png",
+        "plot edge fit.h5ad gene1 gene2 --thresholded -o edge.png",
     ]:
         assert main(command.split()) == 0
     assert "M1" in Path("terms.svg").read_text("utf-8")

@@ -117,7 +117,15 @@ def _require_other(output: Path, *inputs: Any) -> None:
 
 
 @app.command(group=GROUP)
-def plot(kind: Plot, source: Path, /, *names: str, output: Output, **options: str) -> None:
+def plot(
+    kind: Plot,
+    source: Path,
+    /,
+    *names: str,
+    output: Output,
+    thresholded: Annotated[bool, Parameter(negative=())] = False,
+    **options: str,
+) -> None:
     """Draw one plot of a result or of a table.
 
     For example: jcoexp plot edge result.h5ad Pak3 Grpr -o edge.png
@@ -132,14 +140,18 @@ def plot(kind: Plot, source: Path, /, *names: str, output: Output, **options: st
         What to draw: a gene, two genes, a cell, a module or a column.
     output
         The figure: .png, .pdf or .svg.
+    thresholded
+        For edge and network-heatmap: show edges, not all correlations.
     options
-        The plot's options, such as --groupby cell_type or --thresholded true.
+        The plot's other options, such as --groupby cell_type or --sample slice1.
     """
     from jcoexp.pl.canvas import check_figure_path
 
     check_figure_path(output)
     function = getattr(jx.pl, kind.replace("-", "_"))
     data, *parameters, _ = inspect.signature(function).parameters.values()
+    if thresholded:
+        options["thresholded"] = "true"
     arguments = _arguments(kind, parameters, names, options)
     content = jx.read(source) if data.name == "adata" else jx.io.read_table(source)
     if "cell" in arguments and arguments["cell"] not in content.obs_names:

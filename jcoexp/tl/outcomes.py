@@ -92,7 +92,8 @@ def _outcomes(
     obs: pd.DataFrame, settings: SurvivalOptions
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The times and events of the samples that have both, and a mask of those."""
-    require_key(obs, settings.time_key, "time_key", "the cohort's obs")
+    remedy = "Pass a cohort with outcomes as bulk=." if settings.bulk is None else ""
+    require_key(obs, settings.time_key, "time_key", "the cohort's obs", remedy)
     require_key(obs, settings.event_key, "event_key", "the cohort's obs")
     given = obs[[settings.time_key, settings.event_key]].astype(object)
     known = (given.notna() & (given != "")).all(axis=1).to_numpy()
