@@ -29,6 +29,20 @@ def planted_sets(adata):
     return {f"planted {k}": adata.var_names[adata.var["true_module"] == k] for k in range(3)}
 
 
+def test_merfish(followed, tmp_path):
+    adata = jx.simulate.modular_tissue(n_cells=300, n_genes=20, n_types=3, correlation=0.8)
+    adata.var = adata.var.rename({"gene1": "Pak3", "gene2": "Grpr"})
+    adata.obs["cell_type"] = adata.obs["cell_type"].cat.rename_categories({"type1": "Excitatory"})
+    jx.write(adata, tmp_path / "merfish_hypothalamus.h5ad")
+    sets = {"panel": adata.var_names.str.upper(), "others": [f"OTHER{k}" for k in range(200)]}
+    jx.io.write_gmt(sets, tmp_path / "enrichr.GO_Biological_Process_2021.gmt")
+
+    found = followed("merfish")
+    assert np.corrcoef(found["edge"], adata.obsm["true_activity"][:, 0])[0, 1] > 0.5
+    assert found["terms"]["q"].min() == pytest.approx(1)
+    assert found["wide"]["q"].max() < 0.001
+
+
 def test_modules(followed, tmp_path):
     adata = jx.simulate.planted_modules(
         n_datasets=4, n_cells=75, n_genes=60, n_modules=3, strength=0.8, means=(2, 20)

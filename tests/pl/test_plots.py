@@ -90,6 +90,13 @@ def test_many_cells_are_an_image():
     assert (np.diff(ax.images[0].get_array().mean(axis=0)) > 0).all()
 
 
+def test_the_choice_of_the_published_model_is_by_bic(fitted):
+    fitted.uns["sclm"]["choice"] = {"n_modules": [2, 3, 4], "bic": [9.0, 5.0, 6.0]}
+    ax = drawn(jx.pl.model_choice, fitted)
+    assert ax.get_ylabel() == "BIC"
+    assert ax.lines[0].get_xydata().tolist() == [[2, 9], [3, 5], [4, 6]]
+
+
 def test_a_roc_states_its_area():
     ax = drawn(jx.pl.roc, pd.DataFrame({"fpr": [0.2], "tpr": [0.7]}))
     assert ax.get_legend().texts[0].get_text() == "AUC 0.750"

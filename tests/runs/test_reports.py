@@ -48,19 +48,22 @@ def test_a_page_is_self_contained_and_names_stay_text(fitted, tmp_path):
 
 
 def test_a_part_that_cannot_be_made_is_named(fitted, tmp_path):
-    del fitted.uns["sclm"]
+    del fitted.uns["sclm"], fitted.obs["cell_type"]
+    jx.tl.cssn(fitted, sample_key="batch", cell_type_key=None, threshold=0.4, nu=70)
     jx.io.write_gmt({"human": fitted.var_names.str.upper()}, tmp_path / "sets.gmt")
     page = Page(jx.report(fitted, tmp_path / "page.html", gene_sets=tmp_path / "sets.gmt"))
     assert "another species" in page.text
     assert page.pictures
 
 
-def test_a_fit_with_no_module_is_reported(fitted, tmp_path):
-    del fitted.uns["cssn"]
+def test_fits_with_no_edge_and_no_module_are_reported(fitted, tmp_path):
+    fitted.uns["cssn"]["threshold"] = 0.999
     fitted.var["module"] = pd.Categorical([None] * fitted.n_vars)
     jx.write(fitted, tmp_path / "fit.h5ad")
     assert main(["report", str(tmp_path / "fit.h5ad")]) == 0
-    assert "No modules were found" in Page(tmp_path / "fit.html").text
+    page = Page(tmp_path / "fit.html")
+    assert "No cell has an edge" in page.text
+    assert "No modules were found" in page.text
 
 
 def test_a_sweep_is_reported_with_its_failures(config):

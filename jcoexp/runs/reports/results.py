@@ -33,15 +33,19 @@ def network_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section:
         "edges a cell": f"{edges.mean():,.1f}",
         "threshold": f"{networks.threshold:.3g}",
     }
-    if not edges.any():
-        section.notes.append("No cell has an edge: no correlation exceeds the threshold.")
     if types:
         section.draw("The cell types.", pl.types, adata, key=key)
-    if edges.any():
-        gene, pair = most_varying(adata, key)
+    ranked = pd.Index(tl.variable_degree(adata, n_genes=GENES_TO_SEARCH, key=key)["gene"])
+    if len(ranked) > 1:
+        gene, pair = ranked[0], _widest_edge(adata, networks, ranked)
         section.draw("An edge whose strength varies widely.", pl.edge, adata, *pair, key=key)
         section.draw("The gene whose degree varies most.", pl.degree, adata, gene, key=key)
-        section.draw("Its degree within each type.", pl.degree_violins, adata, gene, key=key)
+        if types:
+            section.draw("Its degree within each type.", pl.degree_violins, adata, gene, key=key)
+    elif edges.any():
+        section.notes.append("The genes' numbers of edges hardly differ between cells.")
+    else:
+        section.notes.append("No cell has an edge: no correlation exceeds the threshold.")
     cell = int(np.argsort(edges)[len(edges) * 3 // 4])
     section.draw("One cell's correlations.", pl.network_heatmap, adata, cell, key=key)
     if edges[cell]:
@@ -58,19 +62,16 @@ def network_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section:
     return section
 
 
-def most_varying(adata: ad.AnnData, key: str = "cssn") -> tuple[str, tuple[str, str]]:
-    """The gene whose degree varies most, and among such genes the edge with the widest range.
+def _widest_edge(adata: ad.AnnData, networks: get.Networks, genes: pd.Index) -> tuple[str, str]:
+    """The pair of ``genes``, which are two or more, whose correlation has the widest range.
 
     The range leaves out a tenth of the cells at each end, or a few outliers would choose the edge.
     """
-    networks = get.networks(adata, key)
-    ranked = pd.Index(tl.variable_degree(adata, n_genes=GENES_TO_SEARCH, key=key)["gene"])
-    genes = ranked.append(networks.genes[:2]).unique()
     correlation = networks.correlation(some_cells(adata, CELLS_TO_SEARCH), genes)
     low, high = np.quantile(correlation, [0.1, 0.9], axis=0)
     first, second = np.triu_indices(len(genes), 1)
     widest = (high - low)[first, second].argmax()
-    return genes[0], (genes[first[widest]], genes[second[widest]])
+    return genes[first[widest]], genes[second[widest]]
 
 
 def module_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section:
