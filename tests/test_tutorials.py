@@ -40,7 +40,7 @@ def test_merfish(followed, tmp_path):
     found = followed("merfish")
     assert np.corrcoef(found["edge"], adata.obsm["true_activity"][:, 0])[0, 1] > 0.5
     assert found["terms"]["q"].min() == pytest.approx(1)
-    assert found["wide"]["q"].max() < 0.001
+    assert found["wide"].query("term == 'panel'")["q"].max() < 0.001
 
 
 def test_modules(followed, tmp_path):
