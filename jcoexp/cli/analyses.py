@@ -9,13 +9,16 @@ from cyclopts import Group, Parameter
 import jcoexp as jx
 from jcoexp.cli.base import Output, app, with_flags
 from jcoexp.errors import listing, suggestion
-from jcoexp.options import Options, analyses
+from jcoexp.options import Options, analyses, edges
 from jcoexp.options.text import as_flags, from_text
 
 GROUP = Group("Analyses of a result", sort_key=1)
 ANALYSES: dict[str, tuple[type[Options], str]] = {
     "variable_degree": (analyses.DegreeOptions, "List the genes whose degree varies most."),
     "hubs": (analyses.DegreeOptions, "List the genes with the most edges."),
+    "variable_edges": (edges.VariableEdgeOptions, "Test which edges vary within a tissue."),
+    "differential_edges": (edges.DifferentialEdgeOptions, "Compare edges between groups."),
+    "module_connectivity": (edges.ConnectivityOptions, "Measure modules' wiring in each cell."),
     "enrich": (analyses.EnrichOptions, "Test modules or gene lists against a GMT file."),
     "module_clusters": (analyses.StateOptions, "Cluster cells by module scores, with a UMAP."),
     "cluster_markers": (analyses.MarkerOptions, "List the marker genes of clusters of cells."),

@@ -12,7 +12,7 @@ from jcoexp.cssn.model import (
     standardize,
 )
 from jcoexp.cssn.neighbours import Neighbourhoods
-from jcoexp.cssn.networks import FactoredNetworks, vote
+from jcoexp.cssn.networks import FactoredNetworks, predict
 from jcoexp.cssn.priors import Estimate, Prior, Tissue, fit, neighbourhood
 
 PRIORS = {"auto": learned, "learned": learned, "pooled": pooled, "neighbourhood": neighbourhood}
@@ -31,8 +31,8 @@ __all__ = [
     "log_likelihood",
     "posterior",
     "posterior_covariance",
+    "predict",
     "scatter",
     "standardize",
     "type_moments",
-    "vote",
 ]

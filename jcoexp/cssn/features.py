@@ -10,8 +10,7 @@ from jcoexp.cssn.neighbours import Neighbourhoods
 
 FEWEST_IN_TYPE = 10
 """A smaller type gets no network of its own, only what its place and neighbours suggest."""
-MOST_NICHES = 24
-CELLS_A_WAVE, MOST_WAVES = 100, 64
+CELLS_A_WAVE = 100
 BANDS = (2, 8, 20)
 """Waves are split into bands of rising frequency after this many, and each band shrunk apart."""
 KNOTS = 33
@@ -32,12 +31,12 @@ def own_types(types: np.ndarray, sample: np.ndarray, kind: str = "type") -> Bloc
     return Block(np.full(len(common), kind), lambda cells: types[cells, None] == common)
 
 
-def niches(composition: np.ndarray, sample: np.ndarray) -> Block:
-    """The principal axes of the neighbours' proportions of types."""
+def niches(composition: np.ndarray, sample: np.ndarray, most: int = 24) -> Block:
+    """The first principal axes of the neighbours' proportions of types."""
     centre = composition[sample].mean(axis=0, dtype=np.float64)
     centred = composition[sample] - centre
     spread, axes = np.linalg.eigh(centred.T @ centred / len(sample))
-    axes = axes[:, spread > 1e-6][:, -MOST_NICHES:]
+    axes = axes[:, spread > 1e-6][:, -most:]
     return Block(
         np.full(axes.shape[1], "niche"), lambda cells: (composition[cells] - centre) @ axes
     )
@@ -53,13 +52,13 @@ def fields(
     counts[counts == 1] = 2
     largest = np.argsort(-sizes, kind="stable")
     return [
-        _field(neighbourhoods.coordinates, groups == group, sample, counts[group], kind)
+        field(neighbourhoods.coordinates, groups == group, sample, counts[group], kind)
         for group in largest[np.cumsum(counts[largest]) <= 2 * most]
         if counts[group]
     ]
 
 
-def _field(
+def field(
     coordinates: np.ndarray, inside: np.ndarray, sample: np.ndarray, count: int, kind: str
 ) -> Block:
     """The ``count`` longest cosine waves over a group's quantiles along each axis.
@@ -69,7 +68,8 @@ def _field(
     levels = np.linspace(0, 1, KNOTS)
     knots = np.quantile(coordinates[sample[inside[sample]]], levels, axis=0).T
     extent = knots[:, -3] - knots[:, 2]
-    orders = np.array(list(product(*(range(count + 1) if side > 0 else [0] for side in extent))))
+    highest = count if np.count_nonzero(extent) < 3 else min(count, 24)
+    orders = np.array(list(product(*(range(highest + 1) if side > 0 else [0] for side in extent))))
     frequency = ((orders * extent.max() / np.where(extent > 0, extent, 1)) ** 2).sum(axis=1)
     orders = orders[np.argsort(frequency.round(6), kind="stable")[1 : count + 1]]
 

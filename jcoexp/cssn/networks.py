@@ -85,21 +85,28 @@ class FactoredNetworks:
         return values, self.weights[cells], self.prior_strength[cells]
 
 
-def vote(
+def predict(
     sweep: pairs.Sweep,
     neighbourhoods: Neighbourhoods,
     places: np.ndarray,
-    threshold: float,
+    threshold: float | None,
     slice_number: int = 0,
 ) -> np.ndarray:
     """Places × genes × genes: the edges that at least half of the cells around a place have.
 
-    A place with no cell in its neighbourhood has no edges.
+    With no threshold it is their mean correlation instead. A place with no cell in its
+    neighbourhood has no edges, and a correlation of NaN.
     """
     order = spatial_order(places)
     voters = neighbourhoods.around(places[order], slice_number)
-    needed = np.maximum(np.diff(voters.indptr) / 2, 1)
-    predicted = np.empty((len(places), len(sweep.genes), len(sweep.genes)), bool)
-    for span, counts in pairs.edge_counts(sweep, voters, threshold):
-        predicted[order[span]] = counts >= needed[span, None, None]
+    sizes = np.diff(voters.indptr)
+    sizes = np.where(sizes > 0, sizes, np.nan)[:, None, None]
+    shape = len(places), len(sweep.genes), len(sweep.genes)
+    predicted = np.empty(shape, sweep.backend.dtype if threshold is None else bool)
+    for span, sums in pairs.edge_counts(sweep, voters, threshold):
+        if threshold is None:
+            np.einsum("pgg->pg", sums)[:] = sizes[span, 0]
+            predicted[order[span]] = np.clip(sums / sizes[span], -1, 1)
+        else:
+            predicted[order[span]] = sums >= sizes[span] / 2
     return predicted

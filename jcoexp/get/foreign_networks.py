@@ -10,7 +10,6 @@ from jcoexp.errors import InputError
 from jcoexp.get.network_queries import Networks
 from jcoexp.io.columns import positions
 from jcoexp.io.progress import backend_for
-from jcoexp.io.stored_networks import StoredNetworks
 from jcoexp.options import DeviceOptions, takes
 from jcoexp.pairs import Dense
 
@@ -32,5 +31,7 @@ def scored(
         if not max(scores.max(), -1.0 * scores.min()) <= 1.001:  # room for rounding
             raise InputError("Scores must be numbers from −1 to 1. Rescale them.")
         scores = Dense(scores)
-    stored = StoredNetworks(scores, None, pd.Series(range(len(names)), names), None, {})  # type: ignore[arg-type]
-    return Networks(stored, adata.obs.copy(), threshold, backend_for(DeviceOptions.parse(options)))
+    backend = backend_for(DeviceOptions.parse(options))
+    return Networks(
+        scores, pd.Series(range(len(names)), names), adata.obs.copy(), threshold, backend
+    )

@@ -5,10 +5,10 @@ from typing import Any
 import anndata as ad
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, special
 
 from jcoexp import pairs
-from jcoexp.cssn import vote
+from jcoexp.cssn import predict
 from jcoexp.devices import Backend, require_memory
 from jcoexp.errors import InputError, listing
 from jcoexp.io.columns import Labels, as_coordinates, labels, positions, require_unique_genes
@@ -20,18 +20,25 @@ INSTEAD = "Pass fewer cells or genes, or use degree(), edge() or edge_frequency(
 
 
 class Networks:
-    """The gene networks of all cells, kept factored. Each query builds only what it returns.
+    """The gene networks of all cells, from any source of scores. Each query builds only what it returns.
 
     ``cells`` and ``genes`` take names, positions, masks or slices, and None is all. Positions
     refer to the attributes `cells` and `genes`.
     """
 
     def __init__(
-        self, stored: StoredNetworks, obs: pd.DataFrame, threshold: float, backend: Backend
+        self,
+        source: pairs.Source,
+        genes: pd.Series,
+        obs: pd.DataFrame,
+        threshold: float,
+        backend: Backend,
     ) -> None:
-        self._stored, self._obs, self._backend = stored, obs, backend
+        """``genes`` holds each gene's position in the ``source``, by name."""
+        self._source, self._positions = source, genes.to_numpy()
+        self._obs, self._backend = obs, backend
         self.cells: pd.Index = obs.index
-        self.genes: pd.Index = stored.genes.index
+        self.genes: pd.Index = genes.index
         self.threshold = threshold
 
     def __repr__(self) -> str:
@@ -63,9 +70,7 @@ class Networks:
 
     def edge(self, first: Any, second: Any, cells: Any = None) -> pd.Series:
         """One pair's correlation in each cell."""
-        pair = np.concatenate([self._genes(first), self._genes(second)])
-        if len(pair) != 2:
-            raise InputError(f"An edge joins two genes, and {len(pair)} were given.")
+        pair = self._pair(first, second)
         values = self.correlation(cells, pair)[:, 0, 1]
         return pd.Series(values, self.cells[self._cells(cells)], name="-".join(self.genes[pair]))
 
@@ -94,29 +99,78 @@ class Networks:
         )
         return pd.DataFrame(shares.T, index, pd.Index(groups.names, name=groupby), copy=False)
 
+    def edge_interval(
+        self, first: Any, second: Any, cells: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """One pair's ``correlation`` in each cell, with a credible interval from ``lower`` to ``upper``.
+
+        The interval is normal after Fisher's transform. It covers the spread of the inverse-Wishart
+        posterior, and the error with which the prior's mean was estimated.
+        """
+        networks = self._fit("edge_interval").networks
+        if not 0 < level < 1:
+            raise InputError(f"level={level!r} must be between 0 and 1, such as 0.95.")
+        middle, (left, right) = (
+            self.edge(first, second, cells),
+            self._positions[self._pair(first, second), None],
+        )
+        variance = networks.uncertainty(
+            self._cells(cells), pairs.pair_index(left, right, networks.shape[1])
+        )
+        reach = np.tanh(np.minimum(special.ndtri((1 + level) / 2) * np.sqrt(variance[:, 0]), 10))
+        # tanh(atanh r ± w), written so that it is finite at r = ±1.
+        lower, upper = ((middle + each) / (1 + middle * each) for each in (-reach, reach))
+        return pd.DataFrame({"correlation": middle, "lower": lower, "upper": upper})
+
     def predict(self, coordinates: Any, sample: Any = None, genes: Any = None) -> np.ndarray:
         """Places × genes × genes: the edges that at least half of the cells around a place have.
 
         A place with no cell in its neighbourhood has no edges. ``sample`` names the slice, where
         there are several.
         """
-        neighbourhoods, number = self._stored.neighbourhoods, self._slice(sample)
+        return self._predict(coordinates, sample, genes, self.threshold)
+
+    def predict_correlation(
+        self, coordinates: Any, sample: Any = None, genes: Any = None
+    ) -> np.ndarray:
+        """Places × genes × genes: the mean correlation of the cells around a place; NaN if none."""
+        return self._predict(coordinates, sample, genes, None)
+
+    def sweep(self, genes: Any = None) -> pairs.Sweep:
+        """The sweep over some genes, to run a reducer of your own."""
+        return pairs.Sweep(self._source, self._positions[self._genes(genes)], self._backend)
+
+    def _fit(self, query: str) -> StoredNetworks:
+        raise InputError(
+            f"{query} needs the posterior and the neighbourhoods of jx.tl.cssn, and these networks "
+            "are only scores. Use correlation(), edge() or edge_frequency() on the cells you mean."
+        )
+
+    def _predict(
+        self, coordinates: Any, sample: Any, genes: Any, threshold: float | None
+    ) -> np.ndarray:
+        stored = self._fit("A prediction")
+        neighbourhoods, number = (
+            stored.neighbourhoods,
+            _slice(list(stored.record["slices"]), sample),
+        )
         places, columns = as_coordinates(coordinates, None, "coordinates"), self._genes(genes)
         if places.shape[1] != (n_axes := neighbourhoods.coordinates.shape[1]):
             raise InputError(f"The places have {places.shape[1]} coordinates; the cells, {n_axes}.")
-        if not self._stored.complete[number]:
+        if not stored.complete[number]:
             raise InputError(
                 "Cells of this slice were removed or repeated since the fit, which changes the "
                 "vote. Predict from the whole AnnData, or recompute with jx.tl.cssn."
             )
-        _require_squares("Predictions", len(places), len(columns), 1)
-        return vote(self.sweep(columns), neighbourhoods, places, self.threshold, number)
+        itemsize = self._backend.dtype.itemsize if threshold is None else 1
+        _require_squares("Predictions", len(places), len(columns), itemsize)
+        return predict(self.sweep(columns), neighbourhoods, places, threshold, number)
 
-    def sweep(self, genes: Any = None) -> pairs.Sweep:
-        """The sweep over some genes, to run a reducer of your own."""
-        fitted = self._stored.genes.to_numpy()
-        fitted = fitted if genes is None else fitted[self._genes(genes)]
-        return pairs.Sweep(self._stored.networks, fitted, self._backend)
+    def _pair(self, first: Any, second: Any) -> np.ndarray:
+        pair = np.concatenate([self._genes(first), self._genes(second)])
+        if len(pair) != 2:
+            raise InputError(f"An edge joins two genes, and {len(pair)} were given.")
+        return pair
 
     def _cells(self, selection: Any) -> np.ndarray:
         return positions(selection, self.cells, "cells")
@@ -127,13 +181,18 @@ class Networks:
             raise InputError("genes= selects no gene.")
         return columns
 
-    def _slice(self, sample: Any) -> int:
-        names = list(self._stored.record["slices"])
-        if sample is None and len(names) == 1:
-            return 0
-        if str(sample) not in names:
-            raise InputError(f"sample={sample!r} is no slice. Pass one of {listing(names, 20)}.")
-        return names.index(str(sample))
+
+class FittedNetworks(Networks):
+    """The networks of ``jx.tl.cssn``, which also know their uncertainty and their places."""
+
+    def __init__(
+        self, stored: StoredNetworks, obs: pd.DataFrame, threshold: float, backend: Backend
+    ) -> None:
+        super().__init__(stored.networks, stored.genes, obs, threshold, backend)
+        self._stored = stored
+
+    def _fit(self, query: str) -> StoredNetworks:
+        return self._stored
 
 
 @takes(DeviceOptions)
@@ -150,7 +209,15 @@ def networks(
     if CssnOptions.parse({"threshold": threshold}).threshold is None:
         threshold = stored.record["threshold"]
     settings = DeviceOptions.parse({"precision": stored.record["settings"]["precision"]} | options)
-    return Networks(stored, adata.obs.copy(), float(threshold or 0), backend_for(settings))
+    return FittedNetworks(stored, adata.obs.copy(), float(threshold or 0), backend_for(settings))
+
+
+def _slice(names: list[str], sample: Any) -> int:
+    if sample is None and len(names) == 1:
+        return 0
+    if str(sample) not in names:
+        raise InputError(f"sample={sample!r} is no slice. Pass one of {listing(names, 20)}.")
+    return names.index(str(sample))
 
 
 def _require_squares(what: str, count: int, n_genes: int, itemsize: int) -> None:

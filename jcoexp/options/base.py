@@ -69,6 +69,7 @@ def takes(model: type[Options]) -> Callable[[F], F]:
         keywords = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
             for name, field in model.model_fields.items()
+            if name not in signature.parameters
         ]
         function.__signature__ = signature.replace(  # type: ignore[attr-defined]
             parameters=[*own, *keywords]

@@ -9,11 +9,9 @@ from jcoexp.options.common import DataOptions, DeviceOptions, Key
 from jcoexp.options.parts import PartSpec
 
 
-class CssnOptions(DeviceOptions, DataOptions):
-    """Options of ``jx.tl.cssn`` and ``jcoexp cssn``."""
+class TissueOptions(DeviceOptions, DataOptions):
+    """Where a tissue's labels and places are, and how its values are normalised."""
 
-    method: Literal["adaptive", "paper"] = "adaptive"
-    """The estimator: adaptive learns its prior and threshold, and paper is the published one."""
     cell_type_key: str | None = "cell_type"
     """The obs column of cell types; None if the cells have no labels."""
     spatial_key: str = "spatial"
@@ -22,10 +20,6 @@ class CssnOptions(DeviceOptions, DataOptions):
     """The obs column that tells slices apart; neighbours and radius are then per slice."""
     one_slice: bool = False
     """Treat all cells as one slice, although a batch or sample column suggests several."""
-    threshold: Annotated[float, Field(ge=0, lt=1)] | None = None
-    """An edge is an absolute correlation above it. By default set by fdr; 0.1 under paper."""
-    fdr: Annotated[float, Field(gt=0, lt=1)] = 0.05
-    """The expected share of false edges, which sets the adaptive method's threshold."""
     neighbourhood: Literal["auto", "square", "radius", "nearest", "graph"] = "auto"
     """Which cells are neighbours. auto is the paper's square, except that the adaptive method
     takes the nearest cells where the squares are crowded."""
@@ -35,16 +29,36 @@ class CssnOptions(DeviceOptions, DataOptions):
     """The radius, or half the side of the square, in place of the one that m_info gives."""
     graph_key: str = "spatial_connectivities"
     """The obsp entry whose non-zero values join neighbours, if neighbourhood is graph."""
-    nu: Annotated[float | str | list[float], Listed] | None = None
-    """Degrees of freedom of the prior: a number, or an obs column. By default learned; twice the
-    genes under paper."""
     normalize: Literal["auto", "residuals", "cpm", "none"] = "auto"
     """How to treat counts: as depth-aware residuals, as log2(1 + counts per million), or not at
     all. On raw counts auto is residuals, or cpm under paper; otherwise it is none."""
     covariates: list[str] | None = None
     """Obs columns, of numbers or labels, whose effect on each gene's mean is removed first."""
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether auto means what it does under the adaptive method."""
+        return True
+
+
+class CssnOptions(TissueOptions):
+    """Options of ``jx.tl.cssn`` and ``jcoexp cssn``."""
+
+    method: Literal["adaptive", "paper"] = "adaptive"
+    """The estimator: adaptive learns its prior and threshold, and paper is the published one."""
+    threshold: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """An edge is an absolute correlation above it. By default set by fdr; 0.1 under paper."""
+    fdr: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    """The expected share of false edges, which sets the adaptive method's threshold."""
+    nu: Annotated[float | str | list[float], Listed] | None = None
+    """Degrees of freedom of the prior: a number, or an obs column. By default learned; twice the
+    genes under paper."""
     prior: PartSpec = "auto"
     """The prior mean of each cell's covariance: learned, pooled, neighbourhood, or an import path.
     auto is learned, or neighbourhood under paper."""
     key_added: Key = "cssn"
     """The name under which the result is stored."""
+
+    @property
+    def adaptive(self) -> bool:
+        return self.method == "adaptive"

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from jcoexp.devices import dense, pad_rows, processes, spans
-from jcoexp.pairs.reducers import Degrees, KeptTiles
+from jcoexp.pairs.reducers import Degrees, KeptTiles, SetSums
 from jcoexp.pairs.sweep import Sweep
 
 GROUPS_A_SWEEP = 32
@@ -47,25 +47,41 @@ def degree(
     return processes.gathered(out)
 
 
+def set_sums(
+    sweep: Sweep, cells: np.ndarray, members: np.ndarray, threshold: float | None = None
+) -> np.ndarray:
+    """Cells × sets: the sum of the scores' sizes, or the number of edges, within sets of genes.
+
+    ``members`` is a mask of sets × genes.
+    """
+    tiling = sweep.tiling
+    grouped = pad_rows(members.T.astype(float), tiling.n_groups * tiling.side)
+    reducer = SetSums(grouped.reshape(tiling.n_groups, tiling.side, -1), _scalar(threshold))
+    blocks = sweep(reducer, cells, label="Sets")
+    return np.concatenate([block[: span.stop - span.start] for span, block in blocks])
+
+
 def edge_counts(
-    sweep: Sweep, members: sparse.csr_array, threshold: float
+    sweep: Sweep, members: sparse.csr_array, threshold: float | None
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """How many cells of each group have each edge, a few groups at a time.
 
     ``members`` is groups × cells, with ones. Groups that share cells are cheapest side by side.
+    With no threshold, the counts are the sums of the scores.
     """
     tiling, n_groups = sweep.tiling, members.shape[0]
     # The sums of a few blocks are alive at once, at four bytes a pair.
     affordable = sweep.backend.memory // (32 * tiling.n_tiles * tiling.side**2)
     width = int(np.clip(affordable, 1, GROUPS_A_SWEEP))
     for groups in sweep.backend.progress(spans(n_groups, width), -(-n_groups // width), "Edges"):
-        counts = np.empty((groups.stop - groups.start, tiling.n_genes, tiling.n_genes), np.int32)
-        tiling.to_squares(_tile_counts(sweep, members[groups], threshold, width), counts)
+        tiles = _tile_counts(sweep, members[groups], threshold, width)
+        counts = np.empty((len(tiles), tiling.n_genes, tiling.n_genes), tiles.dtype)
+        tiling.to_squares(tiles, counts)
         yield groups, counts
 
 
 def _tile_counts(
-    sweep: Sweep, members: sparse.csr_array, threshold: float, width: int
+    sweep: Sweep, members: sparse.csr_array, threshold: float | None, width: int
 ) -> np.ndarray:
     cells, tiling = np.unique(members.indices), sweep.tiling
     columns = members[:, cells].tocsc()
@@ -73,7 +89,8 @@ def _tile_counts(
     def weights(span: slice) -> np.ndarray:
         return pad_rows(dense(columns[:, span], sweep.backend.dtype), width).T
 
-    total = np.zeros((members.shape[0], tiling.n_tiles, tiling.side, tiling.side), np.int32)
+    dtype = sweep.backend.dtype if threshold is None else np.int32
+    total = np.zeros((members.shape[0], tiling.n_tiles, tiling.side, tiling.side), dtype)
     for _, block in sweep(KeptTiles(_scalar(threshold)), cells, weights, label="Cells"):
         np.add(total, block[: len(total)], out=total, casting="unsafe")
     return total
@@ -84,12 +101,12 @@ def _squares(
 ) -> np.ndarray:
     n_genes = sweep.tiling.n_genes
     out = np.empty((len(cells), n_genes, n_genes), dtype)
-    reducer = KeptTiles(None if threshold is None else _scalar(threshold))
+    reducer = KeptTiles(_scalar(threshold))
     for span, block in sweep(reducer, cells, bytes_a_pair=2 * out.itemsize, label="Networks"):
         sweep.tiling.to_squares(block[: span.stop - span.start], out[span])
     return out
 
 
-def _scalar(value: float) -> Any:
+def _scalar(value: float | None) -> Any:
     """An array, not a Python number, so that every threshold shares one compiled program."""
-    return np.asarray(value, np.float64)
+    return None if value is None else np.asarray(value, np.float64)

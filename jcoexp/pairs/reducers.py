@@ -5,6 +5,7 @@ from functools import reduce
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int16, Shaped
 
 from jcoexp.pairs.tiles import Tile, Tiling
@@ -36,8 +37,26 @@ class Degrees(eqx.Module):
         return tiling.ungroup(state)
 
 
+class SetSums(eqx.Module):
+    """For each set of genes, the sum over its pairs of the scores' sizes, or of the edges."""
+
+    members: Float[Array | np.ndarray, "groups side sets"]
+    threshold: Float[Array, ""] | None
+
+    def start(self, tiling: Tiling, scores: jax.ShapeDtypeStruct, given: None) -> Array:
+        return jnp.zeros((self.members.shape[-1], scores.shape[-1]), scores.dtype)
+
+    def add(self, state: Array, scores: Scores, tile: Tile, given: None) -> Array:
+        sizes = jnp.abs(scores) if self.threshold is None else is_edge(scores, self.threshold)
+        inside = self.members[tile.left][:, None] * self.members[tile.right][None, :]
+        return state + jnp.tensordot(inside, sizes.astype(state.dtype), ((0, 1), (0, 1)))
+
+    def finish(self, state: Array, tiling: Tiling) -> Float[Array, "cells sets"]:
+        return state.T
+
+
 class KeptTiles(eqx.Module):
-    """Every score; or, given a threshold, every edge; or, given weights too, their sums.
+    """Every score; or, given a threshold, every edge; or, given weights, the sums of either.
 
     The weights are cells × groups, and the result then has groups in place of cells.
     """
@@ -55,7 +74,5 @@ class KeptTiles(eqx.Module):
         return jnp.moveaxis(state, -1, 0)
 
     def _keep(self, scores: Scores, weights: Float[Array, "cells groups"] | None) -> Array:
-        if self.threshold is None:
-            return scores
-        edges = is_edge(scores, self.threshold)
-        return edges if weights is None else edges.astype(weights.dtype) @ weights
+        kept = scores if self.threshold is None else is_edge(scores, self.threshold)
+        return kept if weights is None else kept.astype(weights.dtype) @ weights

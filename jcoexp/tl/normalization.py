@@ -14,7 +14,7 @@ from jcoexp.cssn.residuals import Residuals, with_counts, with_means
 from jcoexp.devices import Backend
 from jcoexp.errors import InputError
 from jcoexp.io.columns import labels, numbers, require_key
-from jcoexp.options import CssnOptions
+from jcoexp.options.cssn import TissueOptions
 from jcoexp.tl.values import Values, size_factors
 
 log = logging.getLogger("jcoexp")
@@ -23,12 +23,12 @@ NAMES = {"none": "none", "cpm": "log2(1 + CPM)", "residuals": "Pearson residuals
 MOST_LABELS = 100
 
 
-def normalization(values: Values, settings: CssnOptions) -> str:
+def normalization(values: Values, settings: TissueOptions) -> str:
     """Which of `NAMES` applies."""
     chosen: str = settings.normalize
     key = settings.size_factor_key
     if chosen == "auto":
-        for_counts = "cpm" if settings.method == "paper" else "residuals"
+        for_counts = "residuals" if settings.adaptive else "cpm"
         chosen = for_counts if values.raw_counts else "none"
     if chosen == "none" and key is not None:
         raise InputError(
@@ -55,7 +55,7 @@ def normalized(
     genes: np.ndarray,
     slices: np.ndarray,
     draw: np.ndarray,
-    settings: CssnOptions,
+    settings: TissueOptions,
     backend: Backend,
 ) -> Expression:
     """``expression``, which holds those ``genes`` of ``values``, with its normalisation fitted."""
@@ -67,7 +67,7 @@ def normalized(
         return replace(expression, depth=depth)
 
     covariates, observed = _covariates(adata.obs, settings.covariates or []), expression.observed
-    centred = covariates is not None or (settings.method == "adaptive" and bool(slices.any()))
+    centred = covariates is not None or (settings.adaptive and bool(slices.any()))
     if kind == "none" and not centred:
         return expression
     model = Residuals(type_slices(expression.types, slices), covariates=covariates)

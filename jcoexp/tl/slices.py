@@ -11,7 +11,7 @@ import pandas as pd
 from jcoexp.cssn import Neighbourhoods
 from jcoexp.errors import InputError, listing
 from jcoexp.io.columns import Labels, as_coordinates, labels, require_key
-from jcoexp.options import CssnOptions
+from jcoexp.options.cssn import TissueOptions
 
 log = logging.getLogger("jcoexp")
 
@@ -26,7 +26,7 @@ LEAST_OVERLAP = 0.25
 """Along every axis, as a share of the narrower slice. Stitched fields of view overlap less."""
 
 
-def read_slices(adata: ad.AnnData, options: CssnOptions) -> tuple[np.ndarray, Labels]:
+def read_slices(adata: ad.AnnData, options: TissueOptions) -> tuple[np.ndarray, Labels]:
     """Each cell's coordinates and slice."""
     key = options.spatial_key
     require_key(adata.obsm, key, "spatial_key", "adata.obsm")
@@ -46,7 +46,11 @@ def read_slices(adata: ad.AnnData, options: CssnOptions) -> tuple[np.ndarray, La
 
 
 def read_neighbourhoods(
-    adata: ad.AnnData, options: CssnOptions, coordinates: np.ndarray, slices: Labels, m_info: float
+    adata: ad.AnnData,
+    options: TissueOptions,
+    coordinates: np.ndarray,
+    slices: Labels,
+    m_info: float,
 ) -> Neighbourhoods:
     """The neighbourhoods that ``options`` ask for, at one value of m_info."""
     kind, radius, graph = options.neighbourhood, options.radius, None
@@ -65,7 +69,7 @@ def read_neighbourhoods(
     found = Neighbourhoods.of(
         coordinates, m_info, slices.codes, kind=kind, radius=radius, graph=graph
     )
-    free = options.neighbourhood == "auto" and options.method == "adaptive" and radius is None
+    free = options.neighbourhood == "auto" and options.adaptive and radius is None
     if free and (size := found.typical_size()) > CROWDED * max(m_info, 1):
         log.info(f"Squares would hold {size:,.0f} cells, so the {m_info:g} nearest are used.")
         return replace(found, kind="nearest")

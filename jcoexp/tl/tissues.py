@@ -1,0 +1,98 @@
+"""An AnnData as the checked, normalised tissue that CSSN and the tests of edges work on."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import anndata as ad
+import numpy as np
+
+from jcoexp.cssn import Expression, Tissue, calibration
+from jcoexp.devices import Backend, Matrix, in_memory, require_memory
+from jcoexp.errors import InputError
+from jcoexp.io.columns import Labels, labels, name_fractions, require_key
+from jcoexp.io.matrices import Linked
+from jcoexp.options.cssn import TissueOptions
+from jcoexp.tl.genes import choose_genes
+from jcoexp.tl.normalization import NAMES, normalization, normalized
+from jcoexp.tl.slices import read_neighbourhoods, read_slices
+from jcoexp.tl.values import read_values
+
+GENE_LIMIT, GENE_FALLBACK = 6000, 500
+"""The largest targeted panels pass whole. Of a transcriptome the paper kept 500 genes."""
+MOST_GENES = np.iinfo(np.int16).max
+SAMPLE_SEED = 2**31
+"""Orders the cells of the fit's own samples. No user's seed is as large, so none splits alike."""
+
+
+class Prepared(NamedTuple):
+    """Normalised values, and the positions of their genes."""
+
+    expression: Expression
+    genes: np.ndarray
+    normalization: str
+    draw: np.ndarray
+
+
+def read_types(adata: ad.AnnData, key: str | None) -> Labels:
+    """The cell types, or one type for all cells."""
+    if key is None:
+        return Labels(np.zeros(adata.n_obs, np.int32), ["all"])
+    remedy = "Pass the right name as cell_type_key, or cell_type_key=None if there are no labels."
+    require_key(adata.obs, key, "cell_type_key", "adata.obs", remedy)
+    return labels(adata.obs, key, "cell_type_key")
+
+
+def prepare(
+    adata: ad.AnnData,
+    settings: TissueOptions,
+    types: np.ndarray,
+    slices: np.ndarray,
+    backend: Backend,
+    hidden: np.ndarray | None = None,
+) -> Prepared:
+    """Check the values, choose the genes, and normalise without the ``hidden`` cells' values."""
+    values = read_values(adata, settings.layer, backend)
+    kind = normalization(values, settings)
+    genes = choose_genes(adata, values, settings, slices, limit=GENE_LIMIT, fallback=GENE_FALLBACK)
+    n_genes, n_types = len(genes), int(types.max()) + 1
+    if n_genes > MOST_GENES:
+        raise InputError(f"CSSN takes at most {MOST_GENES:,} genes. Pass genes or n_top_genes.")
+    working = (32 if settings.adaptive else 8) * n_genes**2
+    require_memory(
+        backend.dtype.itemsize * (n_types * (n_genes**2 + adata.n_obs) + working),
+        f"Networks of {n_genes:,} genes in {n_types:,} cell types",
+        "Pass genes or n_top_genes, or a cell_type_key with fewer types.",
+    )
+
+    source: Matrix = Linked(values.matrix, genes)
+    if in_memory(values.matrix):
+        source = values.load(genes, backend.dtype, slice(None), copy=True)
+    draw = name_fractions(adata.obs_names, SAMPLE_SEED)
+    expression = normalized(
+        Expression(source, types, hidden=hidden),
+        kind,
+        adata=adata,
+        values=values,
+        genes=genes,
+        slices=slices,
+        draw=draw,
+        settings=settings,
+        backend=backend,
+    )
+    return Prepared(expression, genes, NAMES[kind], draw)
+
+
+def read_tissue(
+    adata: ad.AnnData, settings: TissueOptions, backend: Backend, hidden: np.ndarray | None = None
+) -> tuple[Tissue, np.ndarray, dict[str, object]]:
+    """The tissue, the positions of its genes, and what a record should say of it."""
+    types = read_types(adata, settings.cell_type_key)
+    coordinates, slices = read_slices(adata, settings)
+    sizes = calibration.SIZES if settings.m_info == "auto" else [settings.m_info]
+    candidates = [read_neighbourhoods(adata, settings, coordinates, slices, m) for m in sizes]
+    prepared = prepare(adata, settings, types.codes, slices.codes, backend, hidden)
+    tissue = Tissue.of(prepared.expression, candidates[0], backend, prepared.draw)
+    if len(candidates) > 1:
+        tissue = replace(tissue, neighbourhoods=calibration.best_of(candidates, tissue))
+    names = {"types": np.array(types.names, object), "slices": np.array(slices.names, object)}
+    return tissue, prepared.genes, {"normalization": prepared.normalization, **names}
