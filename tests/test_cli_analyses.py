@@ -36,6 +36,20 @@ def test_a_command_gives_the_table_of_python(fitted, name, options):
     np.testing.assert_allclose(jx.io.read_table("out.csv")[expected.columns], expected)
 
 
+@pytest.mark.parametrize(
+    ("command", "printed"),
+    [
+        ("hubs fit.h5ad --groupby cell_type", "type2: gene"),
+        ("enrich fit.h5ad --gene-sets sets.gmt", "overlap"),
+        ("compare-modules fit.h5ad --others half.h5ad", "half M1"),
+        ("survival fit.h5ad", "median_high"),
+    ],
+)
+def test_with_no_output_the_top_is_printed(capsys, command, printed):
+    assert main(command.split()) == 0
+    assert printed in capsys.readouterr().out
+
+
 def test_tables_feed_analyses_and_plots():
     for command in [
         "hubs fit.h5ad -o hubs.xlsx",

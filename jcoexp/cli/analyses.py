@@ -26,7 +26,7 @@ ANALYSES: dict[str, tuple[type[Options], str]] = {
     "compare_modules": (analyses.ModuleComparisonOptions, "Compare the modules of several fits."),
     "survival": (analyses.SurvivalOptions, "Relate a module's score to survival in a cohort."),
 }
-ROWS_PRINTED, COLUMNS_PRINTED = 60, 13
+ROWS_PRINTED = 60
 
 TableOutput = Annotated[
     Path | None,
@@ -101,12 +101,14 @@ def _excerpt(name: str, table: Any) -> str:
         table = table.drop_duplicates("module").loc[:, :"q"]
     elif name == "enrich":
         table = table.sort_values(["q", "p"]).drop(columns=["list_size", "background"]).head(20)
+    elif name == "compare_modules":
+        table = table.loc[:, :"program_genes"].fillna({"program": "", "program_genes": ""})
     elif "rank" in table and table["group"].nunique() > 1:
         lists = table.groupby("group", sort=False)["gene"].agg(", ".join)
         return "\n".join(f"{group}: {genes}" for group, genes in lists.items())
     elif name == "module_clusters":
         table = table["cluster"].value_counts().reset_index(name="cells")
-    shown = table.iloc[:ROWS_PRINTED, :COLUMNS_PRINTED]
+    shown = table.head(ROWS_PRINTED)
     more = f"\n… and {len(table) - len(shown):,} more rows; -o writes all." * (
         len(table) > len(shown)
     )

@@ -66,3 +66,15 @@ def test_negative_times_are_refused(fitted, bulk):
     bulk.obs["time"] *= np.where(np.arange(205) == 9, -1, 1)
     with pytest.raises(jx.InputError, match="negative or no number"):
         jx.tl.survival(fitted, bulk=bulk)
+
+
+def test_melanoma_covers_cytotoxic_genes_and_not_interferon_ones(shared):
+    lists = {
+        "cytotoxic": ["NKG7", "GZMB", "GNLY", "CCL5", "PRF1", "CST7", "APOBEC3G", "B2M"],
+        "interferon": ["ISG15", "RSAD2", "TNFSF10", "IFIT1", "CXCL11", "IFIT3", "LY6E", "OAS1"],
+    }
+    cohort = jx.read(shared / "real" / "tcga_melanoma.h5ad")
+    (row,) = jx.tl.survival(cohort, lists=lists, curves=False).itertuples()
+    assert (row.module, row.no_outcome) == ("cytotoxic", 14)
+    assert row.median_high > row.median_low
+    assert row.p < 0.001
