@@ -54,7 +54,8 @@ def network_heatmap(
     np.fill_diagonal(values, np.nan)
     ax, norm = axes(ax), centred(values)
     shown = np.where(edges, values, 0) if thresholded else values
-    image = ax.imshow(shown[np.ix_(order, order)], DIVERGING, norm, interpolation="nearest")
+    shown = shown[np.ix_(order, order)]
+    image = ax.imshow(shown, DIVERGING, norm, aspect="auto", interpolation="nearest")
     colour_bar(ax, image, "correlation")
     ax.set(title=title, xticks=[], yticks=[])
     ax.spines[:].set_visible(True)
@@ -164,7 +165,7 @@ def _network(
     correlation = pd.DataFrame(networks.correlation(row, names)[0], names, names)
     title = f"Network of {str(networks.cells[row[0]])[:24]}"
     if (column := cell_types(adata, key)) is not None:
-        title += f"\n{adata.obs[column].iloc[row[0]]}"
+        title += f"\n{column}: {adata.obs[column].iloc[row[0]]}"
     return correlation, networks.adjacency(row, names)[0], plain(title)
 
 

@@ -29,7 +29,7 @@ def _networks() -> tuple[ad.AnnData, Figure, str]:
     pl.types(tissue, ax=axes[0])
     tissue.obs["true_activity"] = tissue.obsm["true_activity"][:, 0]
     pl.values(tissue, "true_activity", ax=axes[1])
-    axes[1].set_title("True activity of the module of gene1 and gene2")
+    axes[1].set_title("True activity of gene1 – gene2")
     pl.edge(tissue, "gene1", "gene2", ax=axes[2])
     edges = networks.degree().sum(axis=1).mean() / 2
     summary = (

@@ -34,7 +34,7 @@ def odd(fitted_once):
     adata.obs["cell_type"] = adata.obs["cell_type"].cat.rename_categories(lambda name: name + ODD)
     adata.var_names = [ODD, *adata.var_names[1:]]
     adata.obs["time"], adata.obs["event"] = np.arange(300.0), 1
-    jx.tl.cssn(adata, sample_key="batch")
+    jx.tl.cssn(adata, method="paper", sample_key="batch")
     return adata
 
 
