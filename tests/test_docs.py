@@ -1,6 +1,7 @@
 """The examples of the manual run, and its links lead somewhere."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -53,3 +54,8 @@ def test_commands_parse_and_links_resolve(page):
         app.parse_args(shlex.split(line.replace("\\\n", " "), comments=True), exit_on_error=False)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_is_current():
+    page = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
+    assert (ROOT / "docs" / "api.md").read_text("utf-8") == page, "run python docs/make_api.py"
