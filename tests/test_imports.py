@@ -12,6 +12,7 @@ LEVELS = [
     {"pairs"},
     {"cssn", "sclm"},
     {"baselines", "metrics", "simulate"},
+    {"hardware"},
     {"io", "datasets"},
     {"get"},
     {"tl", "pp", "exports"},

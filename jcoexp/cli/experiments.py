@@ -1,12 +1,13 @@
 """The commands that run experiments and check hardware."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import jcoexp as jx
-from jcoexp.cli.base import app
+from jcoexp.cli.base import app, with_flags
+from jcoexp.options import DeviceOptions
 
 
 @app.command
@@ -33,3 +34,26 @@ def run(
     results = jx.run(config, output, overrides or ())
     print(results)
     return 1 if len(results.failed) else 0
+
+
+@app.command
+def devices() -> None:
+    """List the devices that JAX sees."""
+    from jcoexp.hardware import describe
+
+    print(*describe(), sep="\n")
+
+
+@app.command
+@with_flags(DeviceOptions)
+def check(**options: Any) -> int:
+    """Run both methods on a device and on the CPU. The status is 1 if they disagree."""
+    from jcoexp.hardware import differences
+
+    backend = jx.devices.Backend.of(DeviceOptions.parse(options))
+    print(f"{len(backend.devices)} × {backend.devices[0].device_kind} against one CPU device")
+    agree = True
+    for difference in differences(backend):
+        print(difference, flush=True)
+        agree &= difference.passed
+    return 0 if agree else 1

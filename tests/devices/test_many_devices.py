@@ -11,7 +11,7 @@ import pytest
 
 import jcoexp as jx
 
-METHODS = ["paper"]
+METHODS = ["paper", "adaptive"]
 N_CELLS = 301
 
 

@@ -1,0 +1,103 @@
+"""Whether a device gives the CPU's answers. This needs no anndata, so any JAX image can run it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jcoexp import cssn, pairs, sclm
+from jcoexp.devices import Backend
+from jcoexp.metrics import ari
+from jcoexp.options import FitOptions
+from jcoexp.sclm.rounds import cell_pass, gene_pass
+from jcoexp.sclm.state import State
+from jcoexp.simulate.common import drawn_counts, layout, overdispersed
+
+
+class Difference(NamedTuple):
+    """How far a device is from the CPU in one quantity, and how far it may be."""
+
+    name: str
+    found: float
+    allowed: float
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.found <= self.allowed)
+
+    def __str__(self) -> str:
+        verdict = "ok" if self.passed else "DIFFERENT"
+        return f"{self.name:<36}{self.found:9.1e}   at most {self.allowed:.0e}   {verdict}"
+
+
+class Example(NamedTuple):
+    """Counts with modules of equal size, in cells with a place and a label: a type or a dataset."""
+
+    counts: Any
+    labels: np.ndarray
+    coordinates: np.ndarray
+
+    @classmethod
+    def of(cls, n_cells: int, n_genes: int, n_labels: int, n_modules: int, mean: float) -> "Example":
+        generator, module = np.random.default_rng(0), np.arange(n_genes) % n_modules
+        coordinates, labels = layout(generator, n_cells, n_labels)
+        activity = generator.normal(np.log(mean), 0.8, (n_cells, n_modules))
+        counts = drawn_counts(
+            n_cells,
+            n_genes,
+            lambda cells: overdispersed(generator, np.exp(activity[cells][:, module]), 10),
+        )
+        return cls(counts, labels, coordinates)
+
+    def networks(self, backend: Backend, prior: str = "neighbourhood") -> pairs.Sweep:
+        """CSSN on the log CPM, ready for any query."""
+        expression = cssn.Expression(self.counts, self.labels, np.ravel(self.counts.sum(axis=1)))
+        tissue = cssn.Tissue.of(expression, cssn.Neighbourhoods.of(self.coordinates, 70), backend)
+        return pairs.Sweep(cssn.fit(tissue, prior=cssn.PRIORS[prior]), None, backend)
+
+    def datasets(self, backend: Backend) -> sclm.Counts:
+        return sclm.Counts(self.counts, self.labels, backend)
+
+
+def describe() -> list[str]:
+    """A line for each device that JAX sees in this process."""
+    lines = [f"JAX {jax.__version__}; the default is {jax.default_backend()}"]
+    for device in dict.fromkeys([*jax.local_devices(), *jax.local_devices(backend="cpu")]):
+        limit = (device.memory_stats() or {}).get("bytes_limit")
+        memory = f", {limit / 1e9:.0f} GB" if limit else ""
+        lines.append(f"{device.platform}:{device.id}  {device.device_kind}{memory}")
+    return lines
+
+
+def differences(backend: Backend) -> Iterator[Difference]:
+    """Run both methods with ``backend``, and on one CPU device at the same precision."""
+    cpu = Backend(tuple(jax.local_devices(backend="cpu")[:1]), backend.dtype, 10**9)
+    example = Example.of(n_cells=601, n_genes=60, n_labels=3, n_modules=4, mean=5)
+    for prior in ("neighbourhood", "learned"):
+        here, there = (
+            pairs.scores(example.networks(each, prior), np.arange(len(example.labels)))
+            for each in (cpu, backend)
+        )
+        yield Difference(f"CSSN correlations, {prior}", np.abs(here - there).max(), 1e-5)
+
+    both, paper = [example.datasets(each) for each in (cpu, backend)], FitOptions(method="paper")
+    published = [sclm.choose_modules(counts, [4], paper) for counts in both]
+    adaptive = [sclm.find_modules(counts) for counts in both]
+    yield Difference("scLM proposals", _proposal_gap(*both, published[0].fit, paper), 1e-4)
+    yield Difference("scLM modules, paper: 1 − ARI", 1 - ari(*(k.modules for k in published)), 0.01)
+    yield Difference(
+        "scLM modules, adaptive: 1 − ARI", 1 - ari(*(k.modules for k in adaptive)), 0.01
+    )
+
+
+def _proposal_gap(cpu: sclm.Counts, other: sclm.Counts, fit: sclm.Fit, options: FitOptions) -> float:
+    """The largest difference after one transition from one state, where both were accepted."""
+    model, free = cpu.backend.cast(sclm.Model.of(options)), np.append(True, fit.used)
+    state = State.of(cpu, fit.parameters, fit.z, fit.penalty_strength, free)
+    state = cell_pass(model, cpu, state)[0]  # which gives each gene its preconditioner
+    moves = [gene_pass(model, each, state, (0, 0), np.zeros(1)).z[:, 0] for each in (cpu, other)]
+    here, there = ((z != state.z.astype(cpu.backend.dtype)).any(axis=1) for z in moves)
+    if (here != there).mean() > 0.1:  # more than rounding flips
+        return np.inf
+    return np.abs(moves[0] - moves[1])[here & there].max()
