@@ -8,7 +8,6 @@ import numpy as np
 
 from jcoexp import cssn, pairs, sclm
 from jcoexp.devices import Backend
-from jcoexp.metrics import ari
 from jcoexp.options import FitOptions
 from jcoexp.sclm.rounds import cell_pass, gene_pass
 from jcoexp.sclm.state import State
@@ -28,7 +27,7 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         verdict = "ok" if self.passed else "DIFFERENT"
-        return f"{self.name:<36}{self.found:9.1e}   at most {self.allowed:.0e}   {verdict}"
+        return f"{self.name:<36}{self.found:9.2g}   at most {self.allowed:<8g}{verdict}"
 
 
 class Example(NamedTuple):
@@ -39,7 +38,9 @@ class Example(NamedTuple):
     coordinates: np.ndarray
 
     @classmethod
-    def of(cls, n_cells: int, n_genes: int, n_labels: int, n_modules: int, mean: float) -> "Example":
+    def of(
+        cls, n_cells: int, n_genes: int, n_labels: int, n_modules: int, mean: float
+    ) -> "Example":
         generator, module = np.random.default_rng(0), np.arange(n_genes) % n_modules
         coordinates, labels = layout(generator, n_cells, n_labels)
         activity = generator.normal(np.log(mean), 0.8, (n_cells, n_modules))
@@ -52,7 +53,9 @@ class Example(NamedTuple):
 
     def networks(self, backend: Backend, prior: str = "neighbourhood") -> pairs.Sweep:
         """CSSN on the log CPM, ready for any query."""
-        expression = cssn.Expression(self.counts, self.labels, np.ravel(self.counts.sum(axis=1)))
+        expression = cssn.Expression(
+            self.counts, self.labels, self.counts @ np.ones(self.counts.shape[1])
+        )
         tissue = cssn.Tissue.of(expression, cssn.Neighbourhoods.of(self.coordinates, 70), backend)
         return pairs.Sweep(cssn.fit(tissue, prior=cssn.PRIORS[prior]), None, backend)
 
@@ -85,13 +88,14 @@ def differences(backend: Backend) -> Iterator[Difference]:
     published = [sclm.choose_modules(counts, [4], paper) for counts in both]
     adaptive = [sclm.find_modules(counts) for counts in both]
     yield Difference("scLM proposals", _proposal_gap(*both, published[0].fit, paper), 1e-4)
-    yield Difference("scLM modules, paper: 1 − ARI", 1 - ari(*(k.modules for k in published)), 0.01)
-    yield Difference(
-        "scLM modules, adaptive: 1 − ARI", 1 - ari(*(k.modules for k in adaptive)), 0.01
-    )
+    for method, fits in {"paper": published, "adaptive": adaptive}.items():
+        here, there = (np.equal.outer(each.modules, each.modules) for each in fits)
+        yield Difference(f"scLM pairs regrouped, {method}", np.triu(here != there).sum(), 0)
 
 
-def _proposal_gap(cpu: sclm.Counts, other: sclm.Counts, fit: sclm.Fit, options: FitOptions) -> float:
+def _proposal_gap(
+    cpu: sclm.Counts, other: sclm.Counts, fit: sclm.Fit, options: FitOptions
+) -> float:
     """The largest difference after one transition from one state, where both were accepted."""
     model, free = cpu.backend.cast(sclm.Model.of(options)), np.append(True, fit.used)
     state = State.of(cpu, fit.parameters, fit.z, fit.penalty_strength, free)

@@ -63,7 +63,9 @@ def calls():
         for module in MODULES:
             for attribute, each in list(vars(module).items()):
                 if isinstance(each, JITTED) and each.__module__.startswith("jcoexp"):
-                    patch.setattr(module, attribute, recording(f"{each.__module__}.{each.__name__}"))
+                    patch.setattr(
+                        module, attribute, recording(f"{each.__module__}.{each.__name__}")
+                    )
         tour()
     return seen
 
