@@ -85,22 +85,22 @@ def differences(backend: Backend) -> Iterator[Difference]:
         yield Difference(f"CSSN correlations, {prior}", np.abs(here - there).max(), 1e-5)
 
     both, paper = [example.datasets(each) for each in (cpu, backend)], FitOptions(method="paper")
-    published = [sclm.choose_modules(counts, [4], paper) for counts in both]
-    adaptive = [sclm.find_modules(counts) for counts in both]
-    yield Difference("scLM proposals", _proposal_gap(*both, published[0].fit, paper), 1e-4)
+    chosen = [sclm.choose_modules(counts, [4], paper) for counts in both]
+    published = [choice.modules for choice in chosen]
+    adaptive = [sclm.find_modules(counts).modules for counts in both]
+    yield Difference("scLM proposals", _proposal_gap(both, chosen[0].fit, paper), 1e-4)
     for method, fits in {"paper": published, "adaptive": adaptive}.items():
-        here, there = (np.equal.outer(each.modules, each.modules) for each in fits)
+        here, there = (np.equal.outer(each, each) for each in fits)
         yield Difference(f"scLM pairs regrouped, {method}", np.triu(here != there).sum(), 0)
 
 
-def _proposal_gap(
-    cpu: sclm.Counts, other: sclm.Counts, fit: sclm.Fit, options: FitOptions
-) -> float:
+def _proposal_gap(both: list[sclm.Counts], fit: sclm.Fit, options: FitOptions) -> float:
     """The largest difference after one transition from one state, where both were accepted."""
+    cpu = both[0]
     model, free = cpu.backend.cast(sclm.Model.of(options)), np.append(True, fit.used)
     state = State.of(cpu, fit.parameters, fit.z, fit.penalty_strength, free)
     state = cell_pass(model, cpu, state)[0]  # which gives each gene its preconditioner
-    moves = [gene_pass(model, each, state, (0, 0), np.zeros(1)).z[:, 0] for each in (cpu, other)]
+    moves = [gene_pass(model, each, state, (0, 0), np.zeros(1)).z[:, 0] for each in both]
     here, there = ((z != state.z.astype(cpu.backend.dtype)).any(axis=1) for z in moves)
     if (here != there).mean() > 0.1:  # more than rounding flips
         return np.inf

@@ -12,15 +12,15 @@ from jcoexp.sclm.model import Model
 from jcoexp.sclm.samplers import TARGET_ACCEPTANCE, LogDensity
 
 IN_BOUNDS: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-GENERATOR = "philox2x32"
-"""On a CPU each use of the default generator is a loop, which takes long to compile."""
+GENERATOR = "threefry2x32"
+"""Philox compiles faster, but JAX 0.10 cannot share it among devices."""
 
 
 class Genes(NamedTuple):
     """A block of genes, which are on the first axis."""
 
     number: Any
-    """What each gene's random stream is folded from."""
+    """What each gene's random stream is derived from."""
     z: Any
     step_size: Any
     scale: Any
@@ -68,7 +68,7 @@ def sample_genes(
         The rate at which the step size adapts after each transition. The chain stops at the
         first negative entry, so chains of all lengths share one compiled program.
     """
-    key = jax.random.fold_in(jax.random.key(stream[0], impl=GENERATOR), stream[1])
+    origin = jax.random.fold_in(jax.random.key(stream[0], impl=GENERATOR), stream[1])
     n_genes, n_batches = genes.dispersion.shape
 
     def chain(counts: Array, gene: Genes, row: Array) -> Draws:
@@ -82,10 +82,13 @@ def sample_genes(
                 means += of_cells(genes.intercept)
             return (cells.weight * model.terms(counts, means, of_cells(genes.dispersion))[0]).sum()
 
+        def key(t: Array) -> Array:
+            # Distinct Threefry keys are independent streams, and each fold is slow to compile.
+            offset = jnp.stack([gene.number, t]).astype(jnp.uint32)
+            return jax.random.wrap_key_data(jax.random.key_data(origin) + offset, impl=GENERATOR)
+
         log_likelihood, slope = _summed_over(chunk_sum, (counts, cells), gene.z)
-        return _chain(
-            model, log_likelihood, slope, gene, jax.random.fold_in(key, gene.number), schedule
-        )
+        return _chain(model, log_likelihood, slope, gene, key, schedule)
 
     return jax.vmap(chain, in_axes=(1, 0, 0))(counts, genes, jnp.arange(n_genes))
 
@@ -122,7 +125,7 @@ def _chain(
     log_likelihood: LogDensity,
     first_slope: Float[Array, " latent"],
     gene: Genes,
-    key: Array,
+    key: Callable[[Array], Array],
     schedule: Float[Array, " most_draws"],
 ) -> Draws:
     def log_density(u: Array) -> Array:
@@ -139,7 +142,7 @@ def _chain(
     def transition(t: Array, carry: tuple[Any, Draws]) -> tuple[Any, Draws]:
         state, draws = carry
         kernel = model.sampler(log_density, draws.step_size, len(gene.z))
-        state, info = kernel.step(jax.random.fold_in(key, t), state)
+        state, info = kernel.step(key(t), state)
         acceptance = jnp.nan_to_num(info.acceptance_rate)
         return state, Draws(
             draws.z.at[t].set(gene.z + gene.scale @ state.position),

@@ -24,14 +24,17 @@ ENTRY_POINTS = {
 
 
 def tour():
-    tissue = jx.simulate.modular_tissue(n_cells=300, n_genes=20, n_types=3, mean_count=3)
+    tissue = jx.simulate.modular_tissue(n_cells=1500, n_genes=20, n_types=3, mean_count=10)
     for method in ("paper", "adaptive"):
         jx.tl.cssn(tissue, method=method)
         networks = jx.get.networks(tissue)
         networks.degree(), networks.correlation(), networks.edge_frequency("cell_type")
     jx.metrics.roc(networks, tissue.obsm["true_edges"])
     jx.metrics.confusion(networks, tissue.obsm["true_edges"])
+    networks.edge_interval(0, 1), networks.predict_correlation(tissue.obsm["spatial"][:2])
     jx.tl.cssn_held_out(tissue)
+    jx.tl.variable_edges(tissue)
+    jx.tl.module_connectivity(tissue, {"first": list(tissue.var_names[:5])})
     jx.tl.csn(tissue).degree()
     jx.tl.wgcna(tissue)
     jx.cssn.posterior(np.ones((2, 3), "f"), np.ones((2, 1), "f"), np.eye(3, dtype="f")[None])
