@@ -6,11 +6,12 @@ import numpy as np
 
 from jcoexp.devices import require_memory
 from jcoexp.options import ModuleOptions
-from jcoexp.sclm.cores import Candidate, Cores, find_cores
+from jcoexp.sclm.background import background_depth
+from jcoexp.sclm.cores import Candidate, Cores, find_cores, with_faint
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.description import Places, Support, overlap, places, support
 from jcoexp.sclm.em import SAMPLE_SIZE, Checkpoints, fit
-from jcoexp.sclm.membership import Activities, assign
+from jcoexp.sclm.membership import Activities, Assignment, assign
 from jcoexp.sclm.residuals import Residuals, spectrum
 from jcoexp.sclm.resizing import resized
 from jcoexp.sclm.result import Fit
@@ -61,21 +62,23 @@ def find_modules(
     sample = counts.subset(cells)
 
     residuals = Residuals.of(sample, None if size_factors is None else size_factors[cells])
-    axes = spectrum(residuals, max(MOST_LATENT, options.n_latent or 0))
+    axes = spectrum(residuals.values, max(MOST_LATENT, options.n_latent or 0))
     n_latent = options.n_latent or min(axes.n_signal, counts.n_genes - 2)
     start = adaptive_start(residuals, axes, n_latent)
     given: dict[str, Any] = {"size_factors": size_factors, "priority": priority}
     fitted = fit(counts, n_latent, options, start=start, checkpoints=checkpoints, **given)
+    alpha = np.asarray(fitted.parameters.alpha)[cells]
     beta = np.asarray(fitted.parameters.beta)[cells]
 
     if size_factors is None and n_latent:
         residuals = Residuals.of(sample, sample.totals() if depth is None else depth[cells] + 0.5)
-    cores, candidates = find_cores(residuals, residuals.loadings(beta))
-    distinct = Activities(residuals, cores.labels).crossing() < DISTINCT
-    if size_factors is None and n_latent and distinct:
-        residuals = Residuals.of(sample, _neutral_depth(residuals, fitted, cells))
-        cores, candidates = find_cores(residuals, residuals.loadings(beta))
-    found = assign(residuals, _sized(cores, residuals, options), distinct)
+    search = _Search.of(residuals, beta)
+    if size_factors is None and n_latent:
+        level = background_depth(residuals, search.cores.labels, alpha, beta, fitted.z)
+        other = _Search.of(Residuals.of(sample, level), beta)
+        search = other if other.distinct and not other.swallows(search) else search
+    found, candidates = search.finished(options.n_modules, search.distinct)
+    residuals = search.residuals
 
     def in_half(number: int) -> np.ndarray:
         """The whole search again, on the half's own axes, so that it owes nothing to the rest."""
@@ -83,8 +86,8 @@ def find_modules(
         draw = np.random.default_rng([options.seed, number]).random(sample.n_cells)[order]
         half = sample.lowest(draw, sample.n_cells // 2)
         part = Residuals.of(sample.subset(half), residuals.depth[half])
-        loadings = part.loadings(part.values @ spectrum(part, max(n_latent, 1)).axes)
-        return assign(part, _sized(find_cores(part, loadings)[0], part, options), distinct).labels
+        states = part.values @ spectrum(part.values, max(n_latent, 1)).axes
+        return _Search.of(part, states).finished(options.n_modules, search.distinct)[0].labels
 
     repeats = counts.backend.progress(range(options.n_resamples), options.n_resamples, "Resamples")
     overlaps = [overlap(found.labels, in_half(number)) for number in repeats]
@@ -93,26 +96,38 @@ def find_modules(
         found.labels,
         axes.evidence(),
         candidates,
-        distinct,
+        search.distinct,
         places(found, fitted, beta),
         support(residuals, found.labels, len(counts.batch_sizes)),
         np.mean(overlaps, axis=0) if overlaps else None,
     )
 
 
-def _sized(cores: Cores, residuals: Residuals, options: ModuleOptions) -> Cores:
-    return resized(cores, residuals.correlation, options.n_modules or len(cores.cut))
+class _Search(NamedTuple):
+    """The cores that are found at one choice of depth."""
 
+    residuals: Residuals
+    cores: Cores
+    candidates: list[Candidate]
 
-def _neutral_depth(residuals: Residuals, fitted: Fit, cells: np.ndarray) -> np.ndarray:
-    """The depth α + β · z₀ that is uncorrelated with the cells' states β.
+    @classmethod
+    def of(cls, residuals: Residuals, states: np.ndarray) -> "_Search":
+        return cls(residuals, *find_cores(residuals, residuals.loadings(states)))
 
-    Where modules make much of the total count, the genes in none all fall as it rises, and look
-    like one more module. Against this depth they stand still.
-    """
-    alpha, beta = (
-        np.asarray(fitted.parameters.alpha)[cells],
-        np.asarray(fitted.parameters.beta)[cells],
-    )
-    centre = np.linalg.lstsq(residuals.centred(beta), -residuals.centred(alpha))[0]
-    return np.exp(alpha + beta @ centre)
+    @property
+    def distinct(self) -> bool:
+        return Activities(self.residuals, self.cores.labels).crossing() < DISTINCT
+
+    def swallows(self, other: "_Search") -> bool:
+        """Whether one module holds most genes, and the other search divides them better.
+
+        That is how depth looks if it is wrongly taken as independent of the cells' states.
+        """
+        mine, theirs = self.cores.sizes, other.cores.sizes
+        return len(mine) < len(theirs) and 2 * mine.max(initial=0) > len(self.cores.labels)
+
+    def finished(self, n_modules: int | None, distinct: bool) -> tuple[Assignment, list[Candidate]]:
+        """Add any faint modules, reach a given number, and assign the genes."""
+        cores, faint = with_faint(self.residuals, self.cores) if distinct else (self.cores, [])
+        cores = resized(cores, self.residuals.correlation, n_modules or len(cores.cut))
+        return assign(self.residuals, cores, distinct), self.candidates + faint

@@ -17,17 +17,19 @@ from jcoexp.sclm.partition import (
     partition_at,
     sizes,
 )
-from jcoexp.sclm.residuals import Residuals
+from jcoexp.sclm.residuals import Residuals, spectrum
 
 MINOR = 0.05
 """A group below this share of the largest waits for the later search, which sees it better."""
 LOWEST_CUT = 0.25
 """Of the first cut: the lowest at which later modules are looked for."""
-GENE_HOLD, GROUP_HOLD = 0.7, 1.2
+CORE_HOLD, GROUP_HOLD, MEMBER_HOLD = 0.8, 1.3, 0.6
 """Genes leave a first module for a later one if what is left of their correlation there exceeds
-this multiple of their correlation in the first: for each gene, and for the group on average."""
+this multiple of their correlation in the first: for each gene of the new core, for the core on
+average, and for a gene that joins it afterwards."""
 NEW_DIRECTION = 0.7
 """A later group is a module if the earlier ones explain less than this share of its activity."""
+FAINT_AXES = 8
 ONLY_DEPTH = 0.75
 """A group is no module if depth explains more than this share of its activity."""
 OUTLIERS, FEWEST_OUTLIERS = 0.005, 3
@@ -91,20 +93,18 @@ def find_cores(residuals: Residuals, loadings: np.ndarray) -> tuple[Cores, list[
     first, correlation = members(labels), residuals.correlation
     cuts = [first_cut] * first.shape[1]
 
-    known = linalg.orth(np.hstack([residuals.values @ first, residuals.depth_trend]), 1e-5)
-    explained = residuals.values.T @ known
-    left = residuals.values - known @ explained.T
+    left, explained = _regressed(residuals, labels)
     partial = _hollow(correlation - explained @ explained.T)
     own = (first * (correlation @ first) / others(first)).sum(axis=1)
-    hold = np.maximum(GENE_HOLD * own, first_cut) * (labels >= 0)
+    hold, to_join = (
+        np.maximum(k * own, first_cut) * (labels >= 0) for k in (CORE_HOLD, MEMBER_HOLD)
+    )
 
     def is_new(genes: np.ndarray, trial: np.ndarray) -> bool:
         left_over = partial[np.ix_(genes, genes)].sum() / (genes.sum() - 1)
-        if left_over < GROUP_HOLD * own[genes].sum() or sizes(trial).min() < SMALLEST:
-            return False
-        angles = directions(correlation, trial)
-        toward, among = angles[-1, :-1], angles[:-1, :-1]
-        return bool(toward @ np.linalg.pinv(among, 0.05, hermitian=True) @ toward < NEW_DIRECTION)
+        stronger = left_over >= GROUP_HOLD * own[genes].sum()
+        standing = sizes(trial).min() >= SMALLEST
+        return stronger and standing and _has_own_activity(correlation, trial)
 
     for cut in _later_cuts(first_cut if cuts else None, residuals.n_effective**-0.5):
         taken = labels >= first.shape[1]
@@ -112,13 +112,37 @@ def find_cores(residuals: Residuals, loadings: np.ndarray) -> tuple[Cores, list[
         tested = _tested(residuals, left, found, cut)
         for group, candidate in sorted(enumerate(tested), key=lambda each: -each[1].evidence):
             trial = np.where(found == group, len(cuts), labels)
-            if candidate.verdict == "module" and not is_new(found == group, trial):
-                candidate = candidate._replace(verdict="not new")
-            if candidate.verdict == "module":
+            candidates.append(_if_new(candidate, is_new(found == group, trial)))
+            if candidates[-1].verdict == "module":
                 labels, cuts = trial, [*cuts, cut]
-            candidates.append(candidate)
     later = np.arange(len(cuts)) >= first.shape[1]
-    return Cores(labels, np.array(cuts), later, explained, hold), candidates
+    return Cores(labels, np.array(cuts), later, explained, to_join), candidates
+
+
+def with_faint(residuals: Residuals, cores: Cores) -> tuple[Cores, list[Candidate]]:
+    """Add modules too faint to show in any pair, from the main axes of the genes in none.
+
+    Among fewer genes, noise reaches less far.
+    """
+    candidates = []
+    while len(free := np.flatnonzero(cores.labels < 0)) > SMALLEST:
+        left = _regressed(residuals, cores.labels)[0]
+        axes = spectrum(left[:, free], FAINT_AXES)
+        count = max(axes.n_signal, 1)
+        loadings = axes.axes[:, :count] * np.sqrt(np.maximum(axes.eigenvalues[:count] - 1, 0))
+        found = np.full(len(cores.labels), -1)
+        found[free], cut = best_partition(_hollow(loadings @ loadings.T))
+        tested = _tested(residuals, left, found, cut)
+        before = len(cores.cut)
+        for group, candidate in enumerate(tested):
+            trial = np.where(found == group, len(cores.cut), cores.labels)
+            candidates.append(_if_new(candidate, _has_own_activity(residuals.correlation, trial)))
+            if candidates[-1].verdict == "module":
+                added = np.append(cores.cut, cut), np.append(cores.later, True)
+                cores = replace(cores, labels=trial, cut=added[0], later=added[1])
+        if len(cores.cut) == before:
+            break
+    return cores, candidates
 
 
 def directions(correlation: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -127,6 +151,26 @@ def directions(correlation: np.ndarray, labels: np.ndarray) -> np.ndarray:
     means = member.T @ correlation @ member / np.maximum(member.T @ others(member), 1)
     root = np.sqrt(np.maximum(np.diagonal(means), 1e-9))
     return means / np.outer(root, root)
+
+
+def _regressed(residuals: Residuals, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What depth and the modules leave of the residuals, and the genes' correlations with those."""
+    values = residuals.values
+    known = linalg.orth(np.hstack([values @ members(labels), residuals.depth_trend]), 1e-5)
+    explained = values.T @ known
+    return values - known @ explained.T, explained
+
+
+def _has_own_activity(correlation: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether the other modules explain too little of the last."""
+    angles = directions(correlation, labels)
+    toward, among = angles[-1, :-1], angles[:-1, :-1]
+    return bool(toward @ np.linalg.pinv(among, 0.05, hermitian=True) @ toward < NEW_DIRECTION)
+
+
+def _if_new(candidate: Candidate, new: bool) -> Candidate:
+    failed = candidate.verdict == "module" and not new
+    return candidate._replace(verdict="not new") if failed else candidate
 
 
 def _later_cuts(first: float | None, noise: float) -> list[float]:

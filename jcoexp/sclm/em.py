@@ -144,7 +144,7 @@ class _Stage:
         if self.options.method == "paper":
             return paper_start(self.counts, n_latent, self.options.seed)
         residuals = Residuals.of(self.counts, self.size_factors)
-        return adaptive_start(residuals, spectrum(residuals, max(n_latent, 1)), n_latent)
+        return adaptive_start(residuals, spectrum(residuals.values, max(n_latent, 1)), n_latent)
 
     def first_state(self, start: Start, width: int) -> State:
         """The state before any round."""

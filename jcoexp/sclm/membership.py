@@ -18,8 +18,8 @@ from jcoexp.sclm.residuals import Residuals
 Rule = Callable[[np.ndarray], np.ndarray]
 
 ROUNDS = 3
-LEAST_Z = 1.64
-"""No member correlates with its module by fewer standard errors."""
+WEAK = 0.1
+"""The share of members whose loading may be anywhere down to zero."""
 LEAK = 0.1
 """A gene in no module may follow one by this share of a member's loading, since depth is inexact."""
 
@@ -114,8 +114,8 @@ def by_cut(cores: Cores) -> Rule:
 def by_odds(activities: Activities) -> Rule:
     """A gene joins its nearest module if that is more likely than its being in none.
 
-    Its strength is its slope times its loading, plus noise. Members' loadings are taken as
-    normal. So a rare gene needs less evidence than an abundant one, which as a member would have
+    Its strength is its slope times its loading, plus noise. Most members' loadings are taken
+    as normal. So a rare gene needs less evidence than an abundant one, which as a member would have
     shown far more.
     """
     member, slope = activities.member, activities.residuals.slope[:, None]
@@ -129,10 +129,16 @@ def by_odds(activities: Activities) -> Rule:
 
     def rule(totals: np.ndarray) -> np.ndarray:
         strength = activities.strength(totals)
-        odds = strength**2 / outside - (strength - loading * slope) ** 2 / inside
-        odds += 2 * np.log(prior) - np.log(inside / outside)
-        joins = (odds > 0) & (strength > LEAST_Z * np.sqrt(noise))
+        typical = _normal(strength - loading * slope, inside)
+        weak = 2 * _normal(strength, inside + (loading * slope) ** 2)
+        as_member = prior * ((1 - WEAK) * typical + WEAK * weak)
+        joins = (as_member >= _normal(strength, outside)) & (strength > 0)
         nearest = strength.argmax(axis=1)
         return np.where(joins[np.arange(len(nearest)), nearest], nearest, -1)
 
     return rule
+
+
+def _normal(deviation: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The density, up to a constant."""
+    return np.exp(-(deviation**2) / (2 * variance)) / np.sqrt(variance)

@@ -51,17 +51,23 @@ def best_partition(similarity: np.ndarray) -> tuple[np.ndarray, float]:
     p their share of the pairs. So labels and τ are found in turn, and both are returned.
     """
     pairs = squareform(similarity, checks=False)
-    tree, mean = linkage(2 - pairs, "average"), float(pairs.mean())
-    cut = min(mean + 2 * pairs.std(), pairs.max() / 2)
-    for step in range(1, CUTS + 1):
-        labels = _settled(similarity, tree, cut, np.full(len(similarity), cut))
-        member = members(labels)
-        count = (member * others(member)).sum(dtype=float)
-        if not count or step == CUTS:
-            break
-        within = (member * (similarity @ member)).sum(dtype=float) / count
-        share = min(count / (2 * len(pairs)), 0.3)  # towards a half, τ would fall to the mean
-        cut = max(mean + (within - mean) * (1 - 2 * share) / (2 - 2 * share), within / 4)
+    tree, mean, highest = linkage(2 - pairs, "average"), float(pairs.mean()), float(pairs.max())
+
+    def from_cut(cut: float) -> tuple[float, np.ndarray, float]:
+        for _ in range(CUTS):
+            labels, used = _settled(similarity, tree, cut, np.full(len(similarity), cut)), cut
+            member = members(labels)
+            count = (member * others(member)).sum(dtype=float)
+            if not count:
+                return 0, labels, used
+            within = (member * (similarity @ member)).sum(dtype=float) / count
+            share = min(count / (2 * len(pairs)), 0.3)  # towards a half, τ would fall to the mean
+            cut = max(mean + (within - mean) * (1 - 2 * share) / (2 - 2 * share), within / 4)
+        return (within - mean) * np.sqrt(share / (1 - share)), labels, used
+
+    # From a low cut, a few small groups would be padded with noise and never shed it.
+    starts = min(mean + 2 * float(pairs.std()), highest / 2), highest / 3
+    _, labels, cut = max(map(from_cut, starts), key=lambda found: found[0])
     return labels, float(cut)
 
 

@@ -82,7 +82,8 @@ class Residuals:
             varies = (np.ptp(counts[rows], axis=0) > 0) & (len(rows) > 2)
             scale = varies / (part.std(axis=0) + 1e-6)
             values[rows] = part * (scale * np.sqrt(weight[rows[0]]))
-            slope += weight[rows] @ (mean / spread) * np.minimum(scale, 2)
+            # A gene that varies less than counts do, as one held at a floor, shows less too.
+            slope += weight[rows] @ (mean / spread) * np.minimum(scale, part.std(axis=0))
         return cls(values, batch, weight, slope, baseline, depth)
 
     @property
@@ -92,9 +93,11 @@ class Residuals:
 
     @cached_property
     def depth_trend(self) -> np.ndarray:
-        """An orthonormal basis of the quadratics in log depth."""
+        """An orthonormal basis of the quadratics in log depth, within each dataset."""
         level = self.centred(np.log(self.depth)[:, None])
-        return linalg.orth(self.weighted(np.hstack([level, level**2])), 1e-5)
+        powers, datasets = self.weighted(np.hstack([level, level**2])), groups(self.batch)
+        blocks = linalg.block_diag(*(linalg.orth(powers[rows], 1e-5) for rows in datasets))
+        return blocks[np.argsort(np.concatenate(datasets))]
 
     def centred(self, columns: np.ndarray) -> np.ndarray:
         """Values of the cells, less their means in each dataset."""
@@ -148,13 +151,13 @@ class Spectrum(NamedTuple):
         return {"n_latent": np.arange(count) + 1, "eigenvalue": self.eigenvalues, "noise": noise}
 
 
-def spectrum(residuals: Residuals, most: int) -> Spectrum:
-    """Parallel analysis without the permutations (Dobriban and Owen, 2019).
+def spectrum(values: np.ndarray, most: int) -> Spectrum:
+    """Of `Residuals.values`, by parallel analysis without the permutations (Dobriban and Owen, 2019).
 
     If cell j has independent values of variance dⱼ in G genes, the eigenvalues end at
     min over t > max d of G t + Σⱼ dⱼ t / (t − dⱼ). With equal cells that is (1 + √(G/n))².
     """
-    values, n_genes = residuals.values, residuals.values.shape[1]
+    n_genes = values.shape[1]
     top = (max(n_genes - most, 0), n_genes - 1)
     eigenvalues, axes = linalg.eigh(values.T @ values, subset_by_index=top)
     eigenvalues, axes = eigenvalues[::-1].astype(float), axes[:, ::-1]
@@ -163,7 +166,7 @@ def spectrum(residuals: Residuals, most: int) -> Spectrum:
     variance = np.einsum("cg,cg->c", values, values).astype(float) / n_genes + 1e-12
     t = variance.max() * (1 + np.geomspace(1e-3, 1e3, 100))
     edge = (n_genes * t + (variance * t[:, None] / (t[:, None] - variance)).sum(axis=1)).min()
-    roots = np.sqrt([residuals.n_effective, n_genes])
+    roots = np.sqrt([variance.sum() ** 2 / (variance @ variance), n_genes])
     wobble = (1 / roots).sum() ** (1 / 3) / roots.sum()
     return Spectrum(eigenvalues, axes, float(edge * (1 + TRACY_WIDOM * wobble)))
 

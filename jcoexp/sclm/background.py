@@ -1,0 +1,49 @@
+"""The genes that follow nothing but depth, where there are such genes.
+
+α + β · z is unchanged if every z moves by one vector and α makes up for it, so the fit does not
+say what "no change" is. Usually that is left to the total count. But if modules make much of the
+total, the genes in none all fall as it rises, and look like one more module.
+"""
+
+import numpy as np
+
+from jcoexp.sclm.residuals import Residuals
+
+NEARER = 0.53
+"""A background is at most this far from z₀, as a share of the other groups' median distance."""
+MEDIAN_STEPS = 20
+
+
+def background_depth(
+    residuals: Residuals, labels: np.ndarray, alpha: np.ndarray, beta: np.ndarray, z: np.ndarray
+) -> np.ndarray:
+    """The depth as the background measures it; if no group of ``labels`` is one, as z₀ does.
+
+    If depth is independent of the cells' states, the genes that follow it alone sit at the z₀ for
+    which α + β · z₀ is uncorrelated with β. It need not be quite so: the background is the group,
+    be it the genes in none, that is clearly nearest to z₀.
+    """
+    states = residuals.centred(beta)
+    neutral = np.linalg.lstsq(states, -residuals.centred(alpha))[0]
+    metric = states.T @ states / len(states)  # distances become changes of the log mean
+    groups = [labels == label for label in np.unique(labels)]
+    centres = np.array([_median(z[genes], residuals.slope[genes], metric) for genes in groups])
+    distances = _lengths(centres - neutral, metric)
+    nearest = distances.argmin()
+    clear = len(groups) == 1 or distances[nearest] < NEARER * np.median(
+        np.delete(distances, nearest)
+    )
+    return np.exp(alpha + beta @ (centres[nearest] if clear else neutral))
+
+
+def _median(z: np.ndarray, slope: np.ndarray, metric: np.ndarray) -> np.ndarray:
+    """The spatial median, by Weiszfeld's steps, in which a better measured gene counts more."""
+    distance = np.ones(len(z))
+    for _ in range(MEDIAN_STEPS):
+        centre = np.average(z, axis=0, weights=(slope**2 + 1e-9) / distance)
+        distance = _lengths(z - centre, metric) + 1e-3
+    return centre
+
+
+def _lengths(vectors: np.ndarray, metric: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.maximum(((vectors @ metric) * vectors).sum(axis=1), 0))
