@@ -81,7 +81,7 @@ def _analyse(
     ANALYSES[name][0].parse(options)
     if output is not None:
         table_suffix(output)
-        _require_other(output, source, options.get("list_file"), options.get("bulk"))
+        require_other(output, source, options.get("list_file"), options.get("bulk"))
     if save is not None:
         jx.io.check_output(save)
     adata = jx.read(source)
@@ -116,7 +116,7 @@ def _excerpt(name: str, table: Any) -> str:
     return text + more if len(table) else "The table is empty."
 
 
-def _require_other(output: Path, *inputs: Any) -> None:
+def require_other(output: Path, *inputs: Any) -> None:
     if any(each is not None and Path(str(each)).resolve() == output.resolve() for each in inputs):
         raise jx.InputError(f"The output {output} is an input. Name another file.")
 

@@ -7,16 +7,16 @@ from jcoexp.options.exporting import EdgeOptions, NetworkExportOptions
 from jcoexp.options.parts import Part
 from jcoexp.options.preparing import ClusterOptions, PrepareOptions
 from jcoexp.options.reading import ReadOptions
-from jcoexp.options.sclm import FitOptions, ModuleOptions, SclmOptions
+from jcoexp.options.sclm import AdaptiveOptions, FitOptions, SclmOptions
 
 __all__ = [
+    "AdaptiveOptions",
     "ClusterOptions",
     "CssnOptions",
     "DataOptions",
     "DeviceOptions",
     "EdgeOptions",
     "FitOptions",
-    "ModuleOptions",
     "NetworkExportOptions",
     "Options",
     "Part",

@@ -44,7 +44,7 @@ class FitOptions(Options):
     """The draws of z that are taken at the fitted parameters."""
 
 
-class ModuleOptions(FitOptions):
+class AdaptiveOptions(FitOptions):
     """Options of ``jx.sclm.find_modules``."""
 
     n_modules: ModuleCount | None = None
@@ -55,7 +55,7 @@ class ModuleOptions(FitOptions):
     """Measure each module's stability in this many random halves of the cells. Adaptive only."""
 
 
-class SclmOptions(DeviceOptions, ModuleOptions, DataOptions):
+class SclmOptions(DeviceOptions, AdaptiveOptions, DataOptions):
     """Options of ``jx.tl.sclm`` and ``jcoexp sclm``."""
 
     batch_key: str | None = "batch"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jcoexp.devices import require_memory
-from jcoexp.options import ModuleOptions
+from jcoexp.options import AdaptiveOptions
 from jcoexp.sclm.background import background_depth
 from jcoexp.sclm.cores import Candidate, Cores, find_cores, with_faint
 from jcoexp.sclm.counts import Counts
@@ -41,7 +41,7 @@ class Modules(NamedTuple):
 
 def find_modules(
     counts: Counts,
-    options: ModuleOptions | None = None,
+    options: AdaptiveOptions | None = None,
     *,
     depth: np.ndarray | None = None,
     size_factors: np.ndarray | None = None,
@@ -53,7 +53,7 @@ def find_modules(
     ``depth`` is each cell's total, if it has more genes than ``counts``. The other arguments are
     those of `fit`.
     """
-    options = (options or ModuleOptions()).replace(method="adaptive")
+    options = (options or AdaptiveOptions()).replace(method="adaptive")
     subject = f"The correlations of {counts.n_genes:,} genes"
     require_memory(32 * counts.n_genes**2, subject, "Pass fewer genes, or n_top_genes.")
     if priority is None:

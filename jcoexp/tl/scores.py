@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from typing import Any
 
 import anndata as ad
 import numpy as np
@@ -13,6 +14,8 @@ from jcoexp.errors import InputError, listing
 from jcoexp.get.module_table import ModuleSource, gene_lists
 from jcoexp.io.columns import labels
 from jcoexp.io.record import store
+from jcoexp.options import takes
+from jcoexp.options.new_data import ScoreOptions
 from jcoexp.tl.values import LARGEST_LOG, Values, _logged, read_values, size_factors
 
 log = logging.getLogger("jcoexp")
@@ -20,14 +23,9 @@ log = logging.getLogger("jcoexp")
 LOW_COVERAGE = 0.5
 
 
+@takes(ScoreOptions)
 def score_modules(
-    adata: ad.AnnData,
-    modules: ModuleSource | None = None,
-    *,
-    key: str = "sclm",
-    layer: str | None = None,
-    size_factor_key: str | None = None,
-    center_by: str | None = None,
+    adata: ad.AnnData, modules: ModuleSource | None = None, **options: Any
 ) -> pd.DataFrame:
     """Score every cell, or bulk sample, for every module.
 
@@ -41,13 +39,8 @@ def score_modules(
         The data to score. It may hold only some of the modules' genes.
     modules
         Another fitted AnnData, or a mapping from names to genes. By default the fit in ``adata``.
-    key
-        The result to read the modules from, and the prefix of what is written.
-    layer, size_factor_key
-        Where the values and the depths are; by default X and its totals. A fit in ``adata``
-        supplies its own.
-    center_by
-        An obs column, such as the batch, within whose groups the scores get mean zero.
+    **options
+        The fields of `jcoexp.options.new_data.ScoreOptions`.
 
     Returns
     -------
@@ -66,13 +59,13 @@ def score_modules(
     >>> adata.obsm["sclm_scores"].shape
     (150, 1)
     """
+    settings = ScoreOptions.parse(options)
+    key, center_by = settings.key, settings.center_by
     lists = gene_lists(adata if modules is None else modules, key)
-    if modules is None:
-        settings = adata.uns[key]["settings"]
-        layer = layer or settings.get("layer")
-        size_factor_key = size_factor_key or settings.get("size_factor_key")
+    fit = adata.uns[key]["settings"] if modules is None else {}
+    factors = settings.size_factor_key or fit.get("size_factor_key")
     groups = None if center_by is None else labels(adata.obs, center_by, "center_by").codes
-    expression = Expression.of(adata, layer, size_factor_key)
+    expression = Expression.of(adata, settings.layer or fit.get("layer"), factors)
     genes, member = membership(adata, lists)
 
     mean, spread = expression.moments(genes)
