@@ -25,7 +25,7 @@ def choose(points: np.ndarray, most: int) -> np.ndarray:
         offered = np.vstack([worst, candidates[len(anchors) % 4 :: 4]])
         step, along = _steps(left, reached, offered)
         anchors.append(offered[(step * along).sum(axis=0).argmax()])
-        for anchor in anchors[::-1]:
+        for anchor in anchors[::-1][:: -(-len(anchors) // 8)]:
             reached += _steps(points - reached, reached, anchor[None])[0] * (anchor - reached)
     return np.array(anchors)
 

@@ -63,9 +63,9 @@ def threshold_at(fdr: float, networks: FactoredNetworks, tissue: Tissue) -> floa
     is the sum of the edges' posterior chances of that. A prior that gives no errors is taken to be
     unshrunk, so the edges that its sampling errors alone would make are counted if they are more.
     """
-    genes = _even_genes(networks, 160)
+    genes = _even_genes(networks, 256)
     first, second = (genes[each] for each in np.triu_indices(len(genes), 1))
-    cells = tissue.order[: int(np.clip(2**19 // len(first), 32, 2048))]
+    cells = tissue.order[: int(np.clip(2**19 // len(first), 16, 2048))]
     values, share = tissue.standardized(cells), 1 / (networks.prior_strength[cells, None] + 1)
 
     def posterior(left: np.ndarray, right: np.ndarray) -> np.ndarray:

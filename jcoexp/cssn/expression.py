@@ -77,15 +77,11 @@ class Expression:
         standardizer: Standardizer,
         cells: np.ndarray,
         dtype: np.dtype,
-        genes: np.ndarray | None = None,
     ) -> np.ndarray:
         """Cells × genes: x̃ of some cells, on the host."""
-        block = self.block(cells, genes, dtype)
+        block = self.block(cells, None, dtype)
         values = block.values if block.depth is None else np.asarray(block.normalized(), dtype)
-        kept = slice(None) if genes is None else genes
-        mean, deviation = (
-            each[:, kept].astype(dtype) for each in (standardizer.mean, standardizer.deviation)
-        )
+        mean, deviation = standardizer.mean.astype(dtype), standardizer.deviation.astype(dtype)
         scale = np.divide(1, deviation, np.zeros_like(deviation), where=deviation > 0)
         return (values - mean[block.types]) * scale[block.types]
 

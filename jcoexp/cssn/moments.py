@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Array, Float
 from scipy import sparse
 
-from jcoexp.devices import Backend, compiled, dense, spans
+from jcoexp.devices import Backend, compiled, dense, pad_rows, processes, spans
 
 CELLS_A_BLOCK = 512
 
@@ -25,17 +26,18 @@ def product_sums(values: np.ndarray, weights: np.ndarray, backend: Backend) -> n
 
     A column costs nothing in a block of cells where it is zero, so put like cells side by side.
     """
-    size = CELLS_A_BLOCK * len(backend.devices) * (16 if backend.accelerated else 1)
-    blocks = [
-        (cells, backend.shard(values[cells], size, keep=True)) for cells in spans(len(values), size)
-    ]
-    columns = np.ascontiguousarray(weights.T, backend.dtype)
+    # With many genes, adding up the results costs as much as making them from a few cells.
+    large = backend.accelerated or values.shape[1] > 2 * CELLS_A_BLOCK
+    size = CELLS_A_BLOCK * len(backend.devices) * (4 if large else 1)
+    blocks = [backend.shard(values[cells], size, keep=True) for cells in spans(len(values), size)]
+    columns = np.ascontiguousarray(pad_rows(weights, size * len(blocks)).T, backend.dtype)
+    columns = columns.reshape(weights.shape[1], len(blocks), size)
     sums = np.zeros((len(columns), values.shape[1], values.shape[1]), backend.dtype)
 
     def work(column: int) -> None:
-        for cells, block in blocks:
-            if (weight := columns[column, cells]).any():
-                sums[column] += np.asarray(weighted_scatter(block, backend.shard(weight, size)))
+        for block, weight in zip(blocks, columns[column], strict=True):
+            if weight.any():
+                sums[column] += np.asarray(weighted_scatter(block, weight))
 
     each(work, range(len(columns)), backend)
     return sums
@@ -44,6 +46,17 @@ def product_sums(values: np.ndarray, weights: np.ndarray, backend: Backend) -> n
 def each(work: Callable[[Any], Any], items: Sequence[Any], backend: Backend) -> list[Any]:
     """The results of ``work`` on all items, made side by side."""
     return list(backend.map(work, items))
+
+
+def from_all_processes(
+    read: Callable[[np.ndarray], np.ndarray], cells: np.ndarray, n_cells: int
+) -> np.ndarray:
+    """``read(cells)``, each process reading its own rows. All of them must make the call."""
+    if jax.process_count() == 1:
+        return read(cells)
+    rows, inverse = np.unique(cells, return_inverse=True)
+    own = processes.own_rows(n_cells)
+    return processes.gathered(read(rows[(rows >= own.start) & (rows < own.stop)]))[inverse]
 
 
 def group_sums(values: Any, groups: np.ndarray, n_groups: int, weights: Any = 1.0) -> np.ndarray:

@@ -8,10 +8,11 @@ cell is then moved back along v, by a linear function of its residuals and its l
 
 from dataclasses import replace
 
+import jax
 import numpy as np
 from scipy import special
 
-from jcoexp.cssn.moments import each, group_sums
+from jcoexp.cssn.moments import from_all_processes, group_sums
 from jcoexp.cssn.residuals import Residuals, own_parts
 from jcoexp.devices import Backend, Matrix, dense, processes, read_rows
 
@@ -44,11 +45,13 @@ def with_panel(
         cells = np.sort(order[types[order] == kind][: min(MOST_CELLS, 2**22 // n_genes)])
         if len(cells) < FEWEST_CELLS:
             return np.zeros(2 * n_genes + 1)
-        block = dense(read_rows(counts, cells), np.float64)
+        block = from_all_processes(
+            lambda rows: dense(read_rows(counts, rows), np.float64), cells, len(types)
+        )
         residuals = model(block, cells)
         return _move(residuals, (residuals - deeper(block, cells)).mean(axis=0), depth[cells])
 
-    moves = np.array(each(of_type, range(n_types), backend))
+    moves = np.array(list(backend.map(of_type, range(n_types), in_step=jax.process_count() > 1)))
     loading, by_gene, by_depth = moves[:, :n_genes], moves[:, n_genes:-1], moves[:, -1]
 
     def work(cells: slice) -> np.ndarray:

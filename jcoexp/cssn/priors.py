@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jcoexp.cssn.expression import Expression, Standardizer, type_moments
+from jcoexp.cssn.moments import from_all_processes
 from jcoexp.cssn.neighbours import Neighbourhoods
 from jcoexp.cssn.networks import FactoredNetworks
 from jcoexp.devices import Backend
@@ -76,8 +77,9 @@ class Tissue:
 
     def standardized(self, cells: np.ndarray) -> np.ndarray:
         """Cells × genes: some cells' values, standardised within types; zeros if held out."""
+        read = partial(self.expression.standardized, self.standardizer, dtype=self.backend.dtype)
         with self.backend.active():
-            values = self.expression.standardized(self.standardizer, cells, self.backend.dtype)
+            values = from_all_processes(read, np.arange(len(self.types))[cells], len(self.types))
         return values * self.expression.observed[cells, None]
 
 

@@ -16,6 +16,8 @@ SCALES = np.array([0.1, 0.5, 2, 8, 32, 128, 1024], np.float32)
 """Prior variances, as multiples of the mean one."""
 KNOTS = (0, 0.4, 0.65, 0.8, 0.9, 0.96, 1)
 """The quantiles of likeness at which the chances are fitted."""
+MULTIPLE = 0.5
+"""The prior deviation of a path's multiple. In a clique about ½ is exact; more only fits noise."""
 ITERATIONS = 30
 PAIRS_A_BLOCK, MOST_FITTED = 2**14, 2**15
 NULL_PAIRS = 2.0
@@ -83,20 +85,21 @@ def _suggested(
         paths = np.array([to_triangle(p + p.T)[off] for p in (two - echo, three, own)])
         scaled = paths / variance
         normal, target = (scaled @ paths.T).astype(np.float64), scaled @ value
-        size = np.sqrt(np.diagonal(normal)) + 1e-30
-        precision = np.linalg.inv(normal / np.outer(size, size) + 1e-2 * np.eye(len(size)))
-        slopes = precision @ (target / size)
+        multiples = np.linalg.solve(
+            normal * (1 + 1e-4 * np.eye(3)) + np.eye(3) / MULTIPLE**2, target
+        )
         # Positive-part James–Stein: a fit no better than noise suggests nothing.
-        trust = max(1 - 2 * len(size) / (slopes @ (target / size) + 1e-30), 0)
-        centres[number] = (trust * slopes / size).astype(paths.dtype) @ paths
+        trust = max(1 - 2 * len(paths) / (multiples @ target + 1e-30), 0)
+        centres[number] = (trust * multiples).astype(paths.dtype) @ paths
     return centres
 
 
 def _likeness(networks: np.ndarray) -> np.ndarray:
-    """The cosine between two genes' strengths of edges."""
-    strength = np.sqrt(np.einsum("kgh,kgh->gh", networks, networks))
-    strength /= np.linalg.norm(strength, axis=1, keepdims=True) + 1e-12
-    return strength @ strength.T
+    """The cosine between two genes' strengths of edges to all other genes."""
+    energy = np.einsum("kgh,kgh->gh", networks, networks)
+    strength, total = np.sqrt(energy), energy.sum(axis=1, keepdims=True)
+    others = np.sqrt(np.maximum(total - energy, 1e-4 * total) + 1e-12)
+    return strength @ strength.T / (others * others.T)
 
 
 def mixture(

@@ -18,7 +18,7 @@ from jcoexp.io.progress import backend_for
 from jcoexp.io.record import new_record, require_free, store
 from jcoexp.io.stored_networks import network_slots
 from jcoexp.options import CssnOptions, Part, takes
-from jcoexp.tl.tissues import read_tissue
+from jcoexp.tl.tissues import read_tissue, small_blas
 
 PAPER_THRESHOLD = 0.1
 
@@ -81,11 +81,12 @@ def fit_networks(
     prior = Part.resolve(settings.prior, built_in, "prior")
     nu = numbers(adata.obs, settings.nu, "nu") if isinstance(settings.nu, str) else settings.nu
     tissue, genes, described = read_tissue(adata, settings, backend, hidden)
-    networks, threshold = fit(tissue, nu=nu, prior=prior), settings.threshold
-    if settings.adaptive and nu is None:
-        networks = calibration.with_learned_strength(networks, tissue)
-    if settings.adaptive and threshold is None:
-        threshold = calibration.threshold_at(settings.fdr, networks, tissue)
+    with small_blas(len(genes)):
+        networks, threshold = fit(tissue, nu=nu, prior=prior), settings.threshold
+        if settings.adaptive and nu is None:
+            networks = calibration.with_learned_strength(networks, tissue)
+        if settings.adaptive and threshold is None:
+            threshold = calibration.threshold_at(settings.fdr, networks, tissue)
     threshold = PAPER_THRESHOLD if threshold is None else threshold
     record = new_record("cssn", settings, threshold=threshold, **described)
     return Fitted(genes, networks, tissue.neighbourhoods, record)

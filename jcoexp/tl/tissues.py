@@ -1,10 +1,13 @@
 """An AnnData as the checked, normalised tissue that CSSN and the tests of edges work on."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import anndata as ad
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from jcoexp.cssn import Expression, Tissue, calibration
 from jcoexp.devices import Backend, Matrix, in_memory, require_memory
@@ -31,6 +34,14 @@ class Prepared(NamedTuple):
     genes: np.ndarray
     normalization: str
     draw: np.ndarray
+
+
+def small_blas(n_genes: int) -> AbstractContextManager[Any]:
+    """Keep BLAS to one thread on small matrices, where its idle threads only spin against ours."""
+    return _thread_pools().limit(limits=1 if n_genes <= 1000 else None, user_api="blas")
+
+
+_thread_pools = cache(ThreadpoolController)
 
 
 def read_types(adata: ad.AnnData, key: str | None) -> Labels:
@@ -68,17 +79,18 @@ def prepare(
     if in_memory(values.matrix):
         source = values.load(genes, backend.dtype, slice(None), copy=True)
     draw = name_fractions(adata.obs_names, SAMPLE_SEED)
-    expression = normalized(
-        Expression(source, types, hidden=hidden),
-        kind,
-        adata=adata,
-        values=values,
-        genes=genes,
-        slices=slices,
-        draw=draw,
-        settings=settings,
-        backend=backend,
-    )
+    with small_blas(n_genes):
+        expression = normalized(
+            Expression(source, types, hidden=hidden),
+            kind,
+            adata=adata,
+            values=values,
+            genes=genes,
+            slices=slices,
+            draw=draw,
+            settings=settings,
+            backend=backend,
+        )
     return Prepared(expression, genes, NAMES[kind], draw)
 
 
