@@ -13,7 +13,7 @@ from jcoexp.cssn import anchors, features, profiles
 from jcoexp.cssn.moments import each
 from jcoexp.cssn.priors import Estimate, Tissue
 from jcoexp.cssn.shrinkage import Noisy
-from jcoexp.cssn.slopes import Sums, best_blend, blended, shrunk_slopes, trust_in
+from jcoexp.cssn.slopes import Sums, best_blend, blended, shrunk_slopes, spread_of_new, trust_in
 from jcoexp.cssn.spectra import Whitening, floored, unit_diagonal
 from jcoexp.devices import processes, row_spans, spans
 from jcoexp.pairs import to_triangle
@@ -26,7 +26,7 @@ PROFILE_GENES, TRUST_GENES, N_AXES = 320, 640, 24
 """Of more genes, the best connected find the profiles, and an even sample sets the trust."""
 ENTRIES = 2**25
 """The profiles, and half the anchors, are at most this many ÷ genes²."""
-FLOOR = 0.3
+FLOOR = 0.5
 """The highest that the least eigenvalue of a whitened anchor is raised."""
 
 
@@ -154,6 +154,8 @@ def _slopes(scores: np.ndarray, sample: Sample, tissue: Tissue) -> Noisy:
     seen, trial = shrunk_slopes(overall.of_genes(genes), varying.of_genes(genes), rounds=1)
     blend = best_blend(trial.value[0], seen.value[0], sample.held_values[:, genes])
     trust = trust_in(trial.value[1:], others[1].of_genes(genes))
+    sizes = np.bincount(tissue.types[tissue.order], minlength=tissue.types.max() + 1)
+    trust /= 2 * spread_of_new(sample.train_values[:, genes], sizes[tissue.types[sample.train]]) - 1
 
     if processes.is_writer():  # the sample is in every process, and must count once
         others[0].add(overall)

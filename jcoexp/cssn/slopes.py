@@ -118,3 +118,18 @@ def trust_in(slopes: np.ndarray, held: Sums) -> np.ndarray:
     precision = 2 / 0.25**2
     multiples = np.linalg.solve(normal + precision * np.eye(len(flat)), target + 0.9 * precision)
     return np.clip(multiples, 0, 1).astype(slopes.dtype)
+
+
+def spread_of_new(values: np.ndarray, sizes: np.ndarray) -> float:
+    """The factor v ≥ 1 by which heavy tails make a new cell's variance exceed a fitted one's.
+
+    Each value is standardised again without its own cell, in a type of that many ``sizes``, and
+    compared with a normal one. Slopes predict new cells best when divided by 2v − 1.
+    """
+    large = sizes >= 10
+    squares, n = values[large] ** 2, sizes[large, None].astype(values.dtype)
+    rest = (n - 1 - squares * n / (n - 1)) / (n - 2)
+    # Where the other cells are constant, a new value would count as zero.
+    apart = np.where(rest > 1e-3, squares * (n / (n - 1)) ** 2 / np.maximum(rest, 1e-3), 0)
+    normal = squares * (n / (n - 1)) ** 2 * (n - 2) / (n - 4)
+    return max(float(apart.sum() / (normal.sum() + 1e-9)), 1.0)
