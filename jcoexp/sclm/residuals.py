@@ -13,6 +13,8 @@ CLIP = 5.0
 """No residual exceeds this many standard deviations, so that no single cell makes a module."""
 SMALL_DATASET = 100
 """A cell of a smaller dataset weighs no more than a cell of one this size."""
+OWN_TREND = 50
+"""The fewest cells of a dataset whose trend with depth is its own."""
 PSEUDOCOUNT = 0.5
 """Added to a gene's total in a dataset, which keeps its intercept finite if the gene is absent."""
 NEWTON_STEPS = 6
@@ -93,9 +95,13 @@ class Residuals:
 
     @cached_property
     def depth_trend(self) -> np.ndarray:
-        """An orthonormal basis of the quadratics in log depth, within each dataset."""
+        """An orthonormal basis of the quadratics in log depth, within each dataset.
+
+        The smallest datasets share one, since their own would explain everything.
+        """
         level = self.centred(np.log(self.depth)[:, None])
-        powers, datasets = self.weighted(np.hstack([level, level**2])), groups(self.batch)
+        powers = self.weighted(np.hstack([level, level**2]))
+        datasets = groups(np.where(np.bincount(self.batch)[self.batch] < OWN_TREND, -1, self.batch))
         blocks = linalg.block_diag(*(linalg.orth(powers[rows], 1e-5) for rows in datasets))
         return blocks[np.argsort(np.concatenate(datasets))]
 
