@@ -32,7 +32,7 @@ class Case(NamedTuple):
     name: str
     code: str
     source: Input | str | None = None
-    setup: str = "adata = jx.read(path)"
+    setup: str = "adata = path and jx.read(path)"
     repeat: bool = True
 
 
@@ -50,10 +50,10 @@ def measure(case: Case, inputs: Path, data: Path | None) -> str:
         try:
             if case.code.startswith("jcoexp"):
                 words = [_filled(word, places) for word in shlex.split(case.code)]
-                cold, *warm = (_run(["-m", *words], cache) for _ in range(1 + 2 * case.repeat))
-                seconds = [cold.seconds, None, min((each.seconds for each in warm), default=None)]
+                cold, *warm = (_run(["-m", *words], cache) for _ in range(1 + case.repeat))
+                seconds = [cold.seconds, None, warm[0].seconds if warm else None]
                 return _row(seconds, cold.peak, "")
-            setup = f"path = {str(places['$INPUT'])!r}; {case.setup}" if case.source else ""
+            setup = f"path = {str(places['$INPUT'] or '')!r}; {case.setup}"
             most = LONGEST_REPEATED * case.repeat
             job = [_filled(setup, places), _filled(case.code, places), time.time(), most]
             done = _run([str(HERE / "worker.py"), json.dumps(job)], cache)

@@ -44,6 +44,8 @@ def read_rows(matrix: Matrix, rows: slice | np.ndarray, columns: np.ndarray | No
     else:  # files are read in increasing order, each row once
         unique, inverse = np.unique(rows, return_inverse=True)
         block = matrix[unique][inverse]
+    if isinstance(block, sparse.spmatrix):  # as files give, and on which * is a matrix product
+        block = sparse.csr_array(block)
     whole = columns is None or np.array_equal(columns, np.arange(matrix.shape[1]))
     return block if whole else block[:, columns]
 

@@ -10,19 +10,19 @@ def dense(matrix):
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
-@pytest.mark.parametrize("suffix", ["h5ad", "zarr"])
+@pytest.mark.parametrize(("suffix", "method"), [("h5ad", "adaptive"), ("zarr", "paper")])
 @pytest.mark.parametrize("layout", [sparse.csr_matrix, sparse.csc_matrix, dense])
-def test_a_file_on_disk_gives_the_same_networks(counted_tissue, tmp_path, suffix, layout):
+def test_a_file_on_disk_gives_the_same_networks(counted_tissue, tmp_path, suffix, method, layout):
     counted_tissue.X = layout(counted_tissue.X)
     counted_tissue.layers["twice"], counted_tissue.raw = 2 * counted_tissue.X, counted_tissue
     jx.write(counted_tissue, tmp_path / f"in.{suffix}")
     backed = jx.read(tmp_path / f"in.{suffix}", backed=True)
-    jx.tl.cssn(backed, method="paper", memory_gb=1e-4)
+    jx.tl.cssn(backed, method=method, memory_gb=1e-4)
     assert on_disk(backed)
     jx.write(backed, tmp_path / f"in.{suffix}")  # over the file that it is reading
 
     saved = jx.read(tmp_path / f"in.{suffix}")
-    jx.tl.cssn(counted_tissue, method="paper")
+    jx.tl.cssn(counted_tissue, method=method)
     expected = jx.get.networks(counted_tissue).correlation()
     assert jx.get.networks(saved).correlation() == pytest.approx(expected, abs=1e-5)
     assert (dense(saved.layers["twice"]) == 2 * dense(counted_tissue.X)).all()
