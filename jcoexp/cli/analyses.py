@@ -108,7 +108,7 @@ def _excerpt(name: str, table: Any) -> str:
         return "\n".join(f"{group}: {genes}" for group, genes in lists.items())
     elif name == "module_clusters":
         table = table["cluster"].value_counts().reset_index(name="cells")
-    shown = table.head(ROWS_PRINTED)
+    shown = table.head(ROWS_PRINTED).reset_index(drop=table.index.dtype.kind == "i")
     more = f"\n… and {len(table) - len(shown):,} more rows; -o writes all." * (
         len(table) > len(shown)
     )
