@@ -99,3 +99,10 @@ def test_a_failure_is_one_message_and_keeps_the_output(
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert (tmp_path / "out.h5ad").read_text() == "earlier"
+
+
+def test_a_default_column_can_be_turned_off(counted_tissue, tmp_path):
+    del counted_tissue.obs["cell_type"]
+    jx.write(counted_tissue, source := tmp_path / "in.h5ad")
+    assert main(["cssn", str(source), "-o", str(source), "--cell-type-key", "None"]) == 0
+    assert list(jx.read(source).uns["cssn"]["types"]) == ["all"]

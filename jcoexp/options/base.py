@@ -4,7 +4,14 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from jcoexp.errors import InputError, listing, suggestion
 
@@ -26,6 +33,14 @@ class Options(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _none_as_text(cls, value: Any, about: ValidationInfo) -> Any:
+        """Neither a shell nor TOML has None, so the word turns off a column that has a default."""
+        field = cls.model_fields[str(about.field_name)]
+        optional = field.annotation == str | None and field.default is not None
+        return None if optional and isinstance(value, str) and value in {"none", "None"} else value
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], path: str = "") -> Self:

@@ -48,7 +48,10 @@ def read_types(adata: ad.AnnData, key: str | None) -> Labels:
     """The cell types, or one type for all cells."""
     if key is None:
         return Labels(np.zeros(adata.n_obs, np.int32), ["all"])
-    remedy = "Pass the right name as cell_type_key, or cell_type_key=None if there are no labels."
+    remedy = (
+        "Pass the right name as cell_type_key. If there are no labels, pass cell_type_key=None, or "
+        "make clusters by preparing with cluster=True."
+    )
     require_key(adata.obs, key, "cell_type_key", "adata.obs", remedy)
     return labels(adata.obs, key, "cell_type_key")
 
