@@ -13,8 +13,8 @@ from jcoexp.cssn.priors import Tissue
 from jcoexp.cssn.spectra import Whitening
 from jcoexp.pairs import from_triangle, pair_index
 
-NEGLIGIBLE = 0.05
-"""A true correlation below this in size is no edge, however many cells could detect it."""
+LEAST_THRESHOLD, NEGLIGIBLE = 0.05, 0.025
+"""With many cells any correlation is significant, so there are floors: on an edge, and on a true one."""
 LEAST_OWN_SHARE = 1e-6
 SIZES = (70.0, 35.0, 140.0, 15.0, 280.0)
 """The values of m_info to choose from; the first wins unless another is clearly better."""
@@ -59,9 +59,9 @@ def with_learned_strength(networks: FactoredNetworks, tissue: Tissue) -> Factore
 def threshold_at(fdr: float, networks: FactoredNetworks, tissue: Tissue) -> float:
     """The lowest threshold at which no more than ``fdr`` of the edges are expected to be false.
 
-    An edge is false if its true correlation is negligible or of the other sign, and their number
-    is the sum of the edges' posterior chances of that. A prior that gives no errors is taken to be
-    unshrunk, so the edges that its sampling errors alone would make are counted if they are more.
+    An edge is false if its true correlation is negligible or of the other sign. Their number is the
+    larger of two estimates: the sum of the edges' posterior chances of being false, and the number
+    that errors alone would make where the truth is zero (Storey, 2002).
     """
     genes = _even_genes(networks, 256)
     first, second = (genes[each] for each in np.triu_indices(len(genes), 1))
@@ -75,21 +75,30 @@ def threshold_at(fdr: float, networks: FactoredNetworks, tissue: Tissue) -> floa
 
     everything = np.arange(networks.shape[1])
     scale = 1 / np.sqrt(posterior(everything, everything) + 1e-30)
-    size = np.abs(posterior(first, second) * scale[:, first] * scale[:, second]).ravel()
-    variance = networks.uncertainty(cells, pair_index(first, second, networks.shape[1])).ravel()
-
-    candidates, edges = np.linspace(NEGLIGIBLE, 0.995, 190), size > NEGLIGIBLE
-    size = size[edges]
-    chances = special.ndtr((NEGLIGIBLE - size) / np.sqrt(variance[edges]))
-    bins = np.searchsorted(candidates, size) - 1
+    size = np.abs(posterior(first, second) * scale[:, first] * scale[:, second])
+    candidates, edges = np.linspace(LEAST_THRESHOLD, 0.995, 190), size > LEAST_THRESHOLD
+    if not edges.any():
+        return LEAST_THRESHOLD
+    index = pair_index(first, second, networks.shape[1])
+    error = np.sqrt(networks.prior_error(cells, index) + share**2)
+    # One threshold serves all pairs, so a few very uncertain ones must not set it for the rest.
+    error = np.minimum(error, np.median(error[edges]))
+    bins, chances = (
+        np.searchsorted(candidates, size[edges]) - 1,
+        special.ndtr((NEGLIGIBLE - size[edges]) / error[edges]),
+    )
     called, false = (
         np.bincount(bins, w, len(candidates))[::-1].cumsum()[::-1] for w in (None, chances)
     )
-    if networks.errors is None:
-        errors = np.sqrt(variance[:: len(first)])
-        by_chance = 2 * len(first) * special.ndtr(-candidates[:, None] / errors).sum(axis=1)
-        false = np.maximum(false, by_chance)
-    fits = false <= fdr * np.maximum(called, 1)
+    # 68% of the zeros lie within one error. A shrunk pair that is an edge in no cell makes none.
+    highest = size.max(axis=0) if networks.errors is not None else np.ones(len(first))
+    zeros = (size < error) & (highest > LEAST_THRESHOLD)
+    ends = np.append(candidates, 1e3), np.append(np.geomspace(1e-3, 2, 100), 1e3)
+    counts = np.histogram2d(highest[zeros.nonzero()[1]], error[zeros], ends)[0][::-1].cumsum(
+        axis=0
+    )[::-1]
+    by_chance = (counts * 2 * special.ndtr(-candidates[:, None] / ends[1][1:])).sum(axis=1) / 0.68
+    fits = np.maximum(false, by_chance) <= fdr * np.maximum(called, 1)
     return round(float(candidates[np.argmax(fits) if fits.any() else -1]), 3)
 
 

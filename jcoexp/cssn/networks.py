@@ -59,17 +59,20 @@ class FactoredNetworks:
     def shape(self) -> tuple[int, int]:
         return self.expression.values.shape
 
-    def uncertainty(self, cells: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """Cells × pairs: the posterior variance of a correlation near zero.
+    def prior_error(self, cells: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Cells × pairs: the variance of the error in the prior's correlation.
 
-        It is the inverse-Wishart posterior's 1 / (κ + 2), plus the error of the prior's mean.
-        Unless the prior gave that, a component counts as a correlation of the cells it weighs.
+        Unless the prior gave it, a component counts as a correlation of the cells that it weighs.
         """
-        weights, own = self.weights[cells], 1 / (self.prior_strength[cells, None] + 2)
+        weights = self.weights[cells]
         if self.errors is not None:
-            return own + weights @ self.errors[:, pairs]
+            return weights @ self.errors[:, pairs]
         sampling = weights**2 @ (1 / np.maximum(self.weights.sum(axis=0, dtype=np.float64), 1))
-        return own + sampling[:, None] * np.ones(len(pairs))
+        return np.outer(sampling, np.ones(len(pairs)))
+
+    def uncertainty(self, cells: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """`prior_error`, plus the variance 1 / (κ + 2) of the inverse-Wishart posterior."""
+        return self.prior_error(cells, pairs) + 1 / (self.prior_strength[cells, None] + 2)
 
     def scorer(self, genes: np.ndarray, tiling: pairs.Tiling) -> Correlations:
         return Correlations(

@@ -3,10 +3,12 @@
 from jcoexp.simulate.cohorts import abundance_cohort, planted_modules, splatter_cohort
 from jcoexp.simulate.modular import modular_tissue
 from jcoexp.simulate.paper import paper_tissue
+from jcoexp.simulate.unrelated import null_tissue
 
 __all__ = [
     "abundance_cohort",
     "modular_tissue",
+    "null_tissue",
     "paper_tissue",
     "planted_modules",
     "splatter_cohort",

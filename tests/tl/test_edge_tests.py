@@ -1,0 +1,125 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import jcoexp as jx
+from jcoexp.cli import main
+
+NULLS = [
+    {"values": "heavy"},
+    {"values": "overdispersed", "mean_count": 0.3},
+    {"values": "poisson", "mean_count": 3, "mean_change": 0.5},
+    {"mean_change": 1.0},
+    {"variance_change": 0.7},
+]
+
+
+def called(table):
+    """The planted and the other pairs among the findings."""
+    found = table[table["q"] < 0.05]
+    first, second = (found[gene].str[4:].astype(int) for gene in ("gene_a", "gene_b"))
+    planted = (first % 2 == 1) & (second == first + 1) & (second <= 16)
+    return planted.sum(), (~planted).sum()
+
+
+@pytest.fixture(scope="module")
+def planted():
+    return jx.simulate.null_tissue(n_cells=2400, n_samples=6, n_planted=8, correlation=0.6)
+
+
+@pytest.mark.parametrize("kind", NULLS)
+def test_the_null_holds(kind):
+    one, six = (jx.simulate.null_tissue(**kind, n_cells=2400, n_samples=n) for n in (1, 6))
+    for table in (
+        jx.tl.variable_edges(one),
+        jx.tl.differential_edges(one, "region"),
+        jx.tl.differential_edges(six, "region", sample_key="sample"),
+        jx.tl.differential_edges(six, "condition", sample_key="sample"),
+    ):
+        # Of 780 pairs, a true 5% gives 7% with a chance of 0.006.
+        assert 0.003 < (table["p"] < 0.05).mean() < 0.07
+
+
+def test_a_change_in_space_is_found_with_its_size():
+    table = jx.tl.variable_edges(jx.simulate.null_tissue(n_planted=8, correlation=0.6))
+    assert called(table) in {(8, 0), (8, 1)}
+    assert table["effect_space"][:8].mean() == pytest.approx(0.3, abs=0.06)
+    assert table["correlation"][:8].mean() == pytest.approx(0.3, abs=0.04)
+
+
+def test_a_change_between_types_is_told_from_one_in_space():
+    adata = jx.simulate.modular_tissue(n_genes=40, module_size=2, change="type")
+    table = jx.tl.variable_edges(adata, max_q=1e-4)
+    assert len(table) == np.count_nonzero(np.ptp(adata.obsm["true_activity"], axis=0))
+    assert table["p_space"].median() > 0.1
+    assert jx.tl.variable_edges(adata, cell_type_key=None)["p_type"].isna().all()
+
+
+def test_regions_are_paired_within_samples(planted):
+    table = jx.tl.differential_edges(planted, "region", sample_key="sample", group="left")
+    assert called(table) in {(8, 0), (8, 1)}
+    assert table.loc[0, ["reference", "replicates"]].tolist() == ["right", "paired samples"]
+    assert table["difference"][:8].mean() == pytest.approx(0.6, abs=0.06)
+
+
+def test_samples_that_differ_are_no_difference_between_conditions():
+    adata = jx.simulate.null_tissue(n_cells=6000, n_samples=6)
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(0, 0.4, (6, 40, 3))[adata.obs["sample"].cat.codes]
+    adata.X += np.matvec(loadings, rng.normal(size=(6000, 3)))
+    by_samples = jx.tl.differential_edges(adata, "condition", sample_key="sample")
+    by_cells = jx.tl.differential_edges(adata, "condition", one_slice=True)
+    assert (by_samples["p"] < 0.05).mean() < 0.08
+    assert (by_cells["p"] < 0.05).mean() > 0.4
+
+
+def test_one_sample_a_condition_gives_effects_and_says_why(planted, caplog):
+    adata = planted[planted.obs["sample"].isin(["sample1", "sample2"])].copy()
+    del adata.obsm["spatial"]
+    table = jx.tl.differential_edges(adata, "condition", sample_key="sample")
+    assert table[["p", "q"]].isna().all(axis=None)
+    assert np.isfinite(table["difference"]).all()
+    assert "one sample" in table.attrs["note"]
+    assert "one sample" in caplog.text
+    del adata.obs["sample"]
+    assert jx.tl.differential_edges(adata, "condition")["p"].isna().all()
+
+
+def test_a_fit_supplies_the_defaults_and_order_changes_nothing(planted):
+    expected = jx.tl.variable_edges(planted, sample_key="sample", genes=list(range(20)))
+    moved = jx.tl.cssn(
+        planted, method="paper", sample_key="sample", genes=list(range(20)), copy=True
+    )
+    moved = moved[::-1].copy()
+    moved.obsm["spatial"] = moved.obsm["spatial"] * 3 - 50
+    pd.testing.assert_frame_equal(jx.tl.variable_edges(moved), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"groupby": "region"}, "sample_key='sample'.*one_slice=True"),
+        ({"groupby": "regions"}, "Did you mean 'region'"),
+        ({"groupby": "region", "group": "top"}, "group='top' not found"),
+        ({"groupby": "region", "group": "left", "reference": "left"}, "two labels"),
+        ({}, "groupby"),
+    ],
+)
+def test_a_bad_comparison_is_explained(planted, options, message):
+    with pytest.raises(jx.InputError, match=message):
+        jx.tl.differential_edges(planted, **options)
+
+
+def test_the_commands_write_the_tables(tissue, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    jx.tl.cssn(tissue, method="paper")
+    jx.write(tissue, "in.h5ad")
+    jx.io.write_gmt({"m": ["gene1", "gene2"]}, "m.gmt")
+    for line, n_rows in [
+        ("variable-edges", 190),
+        ("differential-edges --groupby cell_type --group type1", 190),
+        ("module-connectivity --list-file m.gmt", 300),
+    ]:
+        command, *flags = line.split()
+        assert main([command, "in.h5ad", "-o", "out.csv", *flags]) == 0
+        assert len(pd.read_csv("out.csv")) == n_rows
