@@ -56,6 +56,14 @@ def with_learned_strength(networks: FactoredNetworks, tissue: Tissue) -> Factore
     return replace(networks, prior_strength=np.full(networks.shape[0], 1 / share - 1))
 
 
+def without_constant_genes(networks: FactoredNetworks, tissue: Tissue) -> FactoredNetworks:
+    """Give a gene no edges in a type where it is constant, unless the type is too small to tell."""
+    deviation = tissue.standardizer.deviation
+    sizes = np.bincount(tissue.types[tissue.order], minlength=len(deviation))
+    expressed = (deviation > 0) | (sizes < features.FEWEST_IN_TYPE)[:, None]
+    return replace(networks, expressed=None if expressed.all() else expressed)
+
+
 def threshold_at(fdr: float, networks: FactoredNetworks, tissue: Tissue) -> float:
     """The lowest threshold at which no more than ``fdr`` of the edges are expected to be false.
 

@@ -23,6 +23,8 @@ class Correlations(eqx.Module):
     """Tiles × side × side × components."""
     variances: Any
     """Components × genes."""
+    expressed: Any
+    """Types × genes: 0 where a gene is to have no edges, else 1; or None."""
 
     def __call__(
         self, block: tuple[Cells, Any, Any], tiling: pairs.Tiling
@@ -31,6 +33,8 @@ class Correlations(eqx.Module):
         weights, own = jax.vmap(posterior_factors)(weights, self.standardizer(cells), strength)
         weights, own = weights.T, tiling.group(own)
         scale = inverse_deviation(tiling.group(self.variances) @ weights + own**2)
+        if self.expressed is not None:
+            scale *= tiling.group(self.expressed[cells.types])
 
         def score(tile: pairs.Tile) -> Float[Array, "side side cells"]:
             components = self.components[tile.number]
@@ -54,6 +58,8 @@ class FactoredNetworks:
     """Each cell's κ = ν − G − 1. Infinity leaves the prior as it is."""
     errors: np.ndarray | None = None
     """Components × pairs: the variances of the components' errors, if the prior gave them."""
+    expressed: np.ndarray | None = None
+    """Types × genes: False where a gene's correlations are set to zero, which keeps them valid."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -79,6 +85,7 @@ class FactoredNetworks:
             jax.tree.map(lambda moment: moment[:, genes], self.standardizer),
             tiling.from_triangles(self.components, genes),
             self.components[:, pairs.pair_index(genes, genes, self.shape[1])],
+            None if self.expressed is None else self.expressed[:, genes].astype(float),
         )
 
     def block(

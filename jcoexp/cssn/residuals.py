@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from jcoexp.cssn.moments import group_sums
 from jcoexp.devices import Backend, Matrix, dense, processes, read_rows, row_spans
@@ -80,7 +81,8 @@ def with_counts(
 
     def work(cells: slice) -> np.ndarray:
         block, seen = read_rows(counts, cells).astype(np.float64), observed[cells]
-        terms = (block, seen), (block, seen * size[cells]), (block * block, seen)
+        squared = block.power(2) if sparse.issparse(block) else block**2
+        terms = (block, seen), (block, seen * size[cells]), (squared, seen)
         return np.array([group_sums(y, model.group[cells], n_groups, w) for y, w in terms])
 
     total, by_size, squares = processes.summed(sum(backend.map(work, own_parts(counts), "Depth")))

@@ -58,9 +58,10 @@ def shrink(slopes: Noisy, n_cells: float, rounds: int) -> Noisy:
         )
         centre = _suggested(networks, passed, slopes.value, seen, off)
         posterior = mixture(seen, centre, to_triangle(_likeness(networks))[off], fitted)
-    # In a module of correlation ρ, a share 2ρ of a pair's error is common to its neighbours. That
-    # passes for structure, and is in the estimate without being in the mixture's variance.
-    common = np.minimum(2 * np.linalg.norm(posterior.value, axis=0), 1) * seen.variance
+    # In a module of correlation ρ, a share of about 2ρ of a pair's error is common to its neighbours. That
+    # passes for structure, and is in the estimate without being in the mixture's variance. The
+    # factor is 3 because whitening has made the slopes smaller than ρ.
+    common = np.minimum(3 * np.linalg.norm(posterior.value, axis=0), 1) * seen.variance
     return Noisy(squares(posterior.value), squares(posterior.variance + common))
 
 

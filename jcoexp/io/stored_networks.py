@@ -23,6 +23,7 @@ from jcoexp.io.matrices import Linked, find_matrix, row_checksums
 from jcoexp.io.record import open_record, slot
 
 AXES = ["x", "y", "z"]
+OPTIONAL = ("errors", "expressed")
 
 
 class StoredNetworks(NamedTuple):
@@ -75,7 +76,7 @@ def network_slots(
         "mean": standardizer.mean,
         "deviation": standardizer.deviation,
         "components": networks.components,
-        **({} if networks.errors is None else {"errors": networks.errors}),
+        **{k: getattr(networks, k) for k in OPTIONAL if getattr(networks, k) is not None},
         **(residuals.arrays(SHARED) if residuals else {}),
         "neighbourhood": neighbourhoods.kind,
         "m_info": neighbourhoods.m_info,
@@ -120,7 +121,7 @@ def load_networks(adata: ad.AnnData, key: str) -> StoredNetworks:
         np.asarray(weights),
         np.asarray(record["components"]),
         column["prior_strength"],
-        np.asarray(record["errors"]) if "errors" in record else None,
+        **{name: np.asarray(record[name]) for name in OPTIONAL if name in record},
     )
     coordinates = np.column_stack([column[axis] for axis in AXES if axis in column])
     sizes = record["slice_sizes"]

@@ -83,6 +83,8 @@ def fit_networks(
     tissue, genes, described = read_tissue(adata, settings, backend, hidden)
     with small_blas(len(genes)):
         networks, threshold = fit(tissue, nu=nu, prior=prior), settings.threshold
+        if settings.adaptive:
+            networks = calibration.without_constant_genes(networks, tissue)
         if settings.adaptive and nu is None:
             networks = calibration.with_learned_strength(networks, tissue)
         if settings.adaptive and threshold is None:

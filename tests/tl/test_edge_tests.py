@@ -41,7 +41,7 @@ def test_the_null_holds(kind):
 
 
 def test_a_change_in_space_is_found_with_its_size():
-    table = jx.tl.variable_edges(jx.simulate.null_tissue(n_planted=8, correlation=0.6))
+    table = jx.tl.variable_edges(jx.simulate.null_tissue(n_types=1, n_planted=8, correlation=0.6))
     assert called(table) in {(8, 0), (8, 1)}
     assert table["effect_space"][:8].mean() == pytest.approx(0.3, abs=0.06)
     assert table["correlation"][:8].mean() == pytest.approx(0.3, abs=0.04)
