@@ -101,10 +101,10 @@ def false_edges(data: Path) -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
-def tested(kind: dict[str, Any]) -> dict[str, pd.DataFrame]:
-    """The tables of ten seeds, in each design, with the planted pairs marked."""
+def findings(kind: dict[str, Any], n_seeds: int = 10) -> dict[str, pd.DataFrame]:
+    """The tables of some seeds, in each design, with the planted pairs marked."""
     tables: dict[str, list[pd.DataFrame]] = {}
-    for seed in range(10):
+    for seed in range(n_seeds):
         one = jx.simulate.null_tissue(**kind, seed=seed)
         six = jx.simulate.null_tissue(**kind, n_cells=3000, n_samples=6, seed=seed)
         found = {
@@ -121,20 +121,20 @@ def tested(kind: dict[str, Any]) -> dict[str, pd.DataFrame]:
     return {design: pd.concat(each) for design, each in tables.items()}
 
 
-def test_sizes(data: Path) -> pd.DataFrame:
+def null_rates(data: Path) -> pd.DataFrame:
     """The percentage of null pairs with p < 0.05."""
     rows = {
-        name: {design: 100 * (table["p"] < 0.05).mean() for design, table in tested(kind).items()}
+        name: {design: 100 * (table["p"] < 0.05).mean() for design, table in findings(kind).items()}
         for name, kind in NULLS.items()
     }
     return pd.DataFrame(rows).T
 
 
-def test_power(data: Path) -> pd.DataFrame:
+def power(data: Path) -> pd.DataFrame:
     """At q < 0.05, with ten pairs that are correlated in one half of the slice."""
     rows = {}
     for name, kind in PLANTED.items():
-        for design, table in list(tested(kind | {"n_planted": 10}).items())[:-1]:
+        for design, table in list(findings(kind | {"n_planted": 10}, 40).items())[:-1]:
             called = table[table["q"] < 0.05]
             rows[name, design] = {
                 "power": called["true"].sum() / table["true"].sum(),
@@ -161,7 +161,7 @@ def coverage(data: Path) -> pd.DataFrame:
 
 PARTS = {
     part.__name__: part
-    for part in (replicates, simulations, held_out, false_edges, test_sizes, test_power, coverage)
+    for part in (replicates, simulations, held_out, false_edges, null_rates, power, coverage)
 }
 
 

@@ -15,6 +15,7 @@ from jcoexp.pairs import from_triangle, pair_index
 
 LEAST_THRESHOLD, NEGLIGIBLE = 0.05, 0.025
 """With many cells any correlation is significant, so there are floors: on an edge, and on a true one."""
+THRESHOLDS = np.linspace(LEAST_THRESHOLD, 0.995, 190)
 LEAST_OWN_SHARE = 1e-6
 SIZES = (70.0, 35.0, 140.0, 15.0, 280.0)
 """The values of m_info to choose from; the first wins unless another is clearly better."""
@@ -33,7 +34,7 @@ def with_learned_strength(networks: FactoredNetworks, tissue: Tissue) -> Factore
     The share of a cell's own products is the slope of its neighbour's departures from the prior
     on its own, less three standard errors. It is at most 1 / G, which makes ν at least 2G.
     """
-    genes, cells = _even_genes(networks, 128), tissue.order[:1024]
+    genes, cells = _even_genes(networks, 256), tissue.order[:1024]
     others = tissue.neighbourhoods.nearest(cells, tissue.order)
     cells, others = cells[others >= 0], others[others >= 0]
     share = 0.0
@@ -84,30 +85,33 @@ def threshold_at(fdr: float, networks: FactoredNetworks, tissue: Tissue) -> floa
     everything = np.arange(networks.shape[1])
     scale = 1 / np.sqrt(posterior(everything, everything) + 1e-30)
     size = np.abs(posterior(first, second) * scale[:, first] * scale[:, second])
-    candidates, edges = np.linspace(LEAST_THRESHOLD, 0.995, 190), size > LEAST_THRESHOLD
-    if not edges.any():
+    if not (size > LEAST_THRESHOLD).any():
         return LEAST_THRESHOLD
     index = pair_index(first, second, networks.shape[1])
     error = np.sqrt(networks.prior_error(cells, index) + share**2)
+    fits = _false_share(size, error, shrunk=networks.errors is not None) <= fdr
+    return round(float(THRESHOLDS[np.argmax(fits) if fits.any() else -1]), 3)
+
+
+def _false_share(size: np.ndarray, error: np.ndarray, shrunk: bool) -> np.ndarray:
+    """At each of `THRESHOLDS`, from cells × pairs absolute correlations and their errors."""
+    edges, bins = size > LEAST_THRESHOLD, np.append(THRESHOLDS, np.inf)
     # One threshold serves all pairs, so a few very uncertain ones must not set it for the rest.
     error = np.minimum(error, np.median(error[edges]))
-    bins, chances = (
-        np.searchsorted(candidates, size[edges]) - 1,
-        special.ndtr((NEGLIGIBLE - size[edges]) / error[edges]),
-    )
-    called, false = (
-        np.bincount(bins, w, len(candidates))[::-1].cumsum()[::-1] for w in (None, chances)
-    )
+
+    def from_the_top(counts: np.ndarray) -> np.ndarray:
+        return counts[::-1].cumsum(axis=0)[::-1]
+
+    chances = special.ndtr((NEGLIGIBLE - size[edges]) / error[edges])
+    called = from_the_top(np.histogram(size[edges], bins)[0])
+    doubted = from_the_top(np.histogram(size[edges], bins, weights=chances)[0])
+
     # 68% of the zeros lie within one error. A shrunk pair that is an edge in no cell makes none.
-    highest = size.max(axis=0) if networks.errors is not None else np.ones(len(first))
-    zeros = (size < error) & (highest > LEAST_THRESHOLD)
-    ends = np.append(candidates, 1e3), np.append(np.geomspace(1e-3, 2, 100), 1e3)
-    counts = np.histogram2d(highest[zeros.nonzero()[1]], error[zeros], ends)[0][::-1].cumsum(
-        axis=0
-    )[::-1]
-    by_chance = (counts * 2 * special.ndtr(-candidates[:, None] / ends[1][1:])).sum(axis=1) / 0.68
-    fits = np.maximum(false, by_chance) <= fdr * np.maximum(called, 1)
-    return round(float(candidates[np.argmax(fits) if fits.any() else -1]), 3)
+    highest = size.max(axis=0) if shrunk else np.ones(size.shape[1])
+    zeros, errors = (size < error) & (highest > LEAST_THRESHOLD), np.geomspace(1e-3, 2, 100)
+    counts = np.histogram2d(highest[zeros.nonzero()[1]], error[zeros], (bins, errors))[0] / 0.68
+    by_chance = from_the_top(counts) * 2 * special.ndtr(-THRESHOLDS[:, None] / errors[1:])
+    return np.maximum(doubted, by_chance.sum(axis=1)) / np.maximum(called, 1)
 
 
 def best_of(candidates: list[Neighbourhoods], tissue: Tissue) -> Neighbourhoods:
@@ -122,9 +126,8 @@ def best_of(candidates: list[Neighbourhoods], tissue: Tissue) -> Neighbourhoods:
     scores = profiles.tamed(values @ (axes.axes * axes.factors)[:, :16])
     gains = []
     for candidate in candidates:
-        shares = features.niches(candidate.composition(tissue.types, tissue.backend), cells).of(
-            cells
-        )
+        composition = candidate.composition(tissue.types, tissue.backend)
+        shares = features.niches(composition, cells).of(cells)
         shares -= group_means(shares, types)
         design = shares @ features.orthonormal(shares)
         if not design.size:

@@ -76,9 +76,17 @@ class FactoredNetworks:
         sampling = weights**2 @ (1 / np.maximum(self.weights.sum(axis=0, dtype=np.float64), 1))
         return np.outer(sampling, np.ones(len(pairs)))
 
-    def uncertainty(self, cells: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """`prior_error`, plus the variance 1 / (κ + 2) of the inverse-Wishart posterior."""
-        return self.prior_error(cells, pairs) + 1 / (self.prior_strength[cells, None] + 2)
+    def uncertainty(
+        self, cells: np.ndarray, pair: np.ndarray, correlation: np.ndarray
+    ) -> np.ndarray:
+        """The variance of the Fisher transform of one pair's ``correlation`` in some cells.
+
+        It is the inverse-Wishart posterior's 1 / (κ + 2), plus the error of the prior.
+        """
+        error = self.prior_error(cells, pair)[:, 0]
+        if self.errors is not None:  # these are errors of the correlation itself
+            error = error / np.maximum(1 - correlation**2, 0.1) ** 2
+        return error + 1 / (self.prior_strength[cells] + 2)
 
     def scorer(self, genes: np.ndarray, tiling: pairs.Tiling) -> Correlations:
         return Correlations(

@@ -22,6 +22,15 @@ FEWEST_CELLS, MOST_CELLS = 8, 2**15
 ROUNDS = 8
 
 
+def with_steady_size(model: Residuals, counts: Matrix, backend: Backend) -> Residuals:
+    """Weigh each gene in the total by 1 / (1 + φ μ), so that no erratic gene sets the depth."""
+    assert model.size is not None
+    mean = np.bincount(model.group, model.size) @ model.rate / len(model.size)
+    weights = 1 / (1 + model.overdispersion[0] * mean)
+    sizes = backend.map(lambda cells: read_rows(counts, cells) @ weights, own_parts(counts))
+    return replace(model, size=processes.gathered(np.concatenate(list(sizes))))
+
+
 def with_panel(
     model: Residuals,
     counts: Matrix,

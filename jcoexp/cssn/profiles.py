@@ -85,20 +85,11 @@ def find(
         return Profiles(basis, np.zeros(0))
     centred = features - features.mean(axis=0)
     design = centred @ basis.astype(features.dtype)
-    by_pair = regress(tamed(values), features, basis, half, backend)
-    by_axes = regress_axes(tamed(scores), design, half)
-    strength = np.abs(pooled[np.triu_indices(len(pooled), 1)])
-    first, second = np.triu_indices(scores.shape[1])
-    axis_strata = np.where(first == second, 0, 1 + np.searchsorted([6, 12], second, side="right"))
-    strata = np.searchsorted(np.quantile(strength, STRATA), strength)
-    signal, noise = np.concatenate([by_pair, by_axes], axis=1)
-    strata = np.concatenate([strata, len(STRATA) + 1 + axis_strata])
-    # Each stratum's noise gets variance 1. Twenty imagined values steady a small stratum.
-    unit = (np.bincount(strata, (noise**2).sum(axis=1)) + 20) / (
-        np.bincount(strata) * noise.shape[1] + 20
-    )
-    signal, noise = (
-        each / np.sqrt(unit[strata, None]).astype(each.dtype) for each in (signal, noise)
+    signal, noise, strata = _entries(
+        regress(tamed(values), features, basis, half, backend),
+        regress_axes(tamed(scores), design, half),
+        np.abs(pooled[np.triu_indices(len(pooled), 1)]),
+        scores.shape[1],
     )
     spans = (design.T @ centred).astype(np.float64) / len(design)
 
@@ -125,6 +116,22 @@ def find(
     shrunk = [_shrunk(*each, spans, kinds) for each in zip(axes.T, variance, strict=True)]
     directions = np.reshape([each[0] for each in shrunk], (len(kept), len(axes))).T
     return Profiles(basis @ directions, np.array([each[1] for each in shrunk]))
+
+
+def _entries(
+    by_pair: np.ndarray, by_axes: np.ndarray, strength: np.ndarray, n_axes: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Both kinds of entry's signal and noise, and their strata, in each of which noise has size 1."""
+    first, second = np.triu_indices(n_axes)
+    of_axes = np.where(first == second, 0, 1 + np.searchsorted([6, 12], second, side="right"))
+    of_pairs = np.searchsorted(np.quantile(strength, STRATA), strength)
+    strata = np.concatenate([of_pairs, len(STRATA) + 1 + of_axes])
+    signal, noise = np.concatenate([by_pair, by_axes], axis=1)
+    # Twenty imagined values steady a small stratum.
+    energy = np.bincount(strata, (noise**2).sum(axis=1)) + 20
+    count = np.bincount(strata) * noise.shape[1] + 20
+    unit = np.sqrt(energy / count).astype(noise.dtype)[strata, None]
+    return signal / unit, noise / unit, strata
 
 
 def _step(kind: str) -> int:

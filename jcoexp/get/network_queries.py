@@ -110,14 +110,10 @@ class Networks:
         networks = self._fit("edge_interval").networks
         if not 0 < level < 1:
             raise InputError(f"level={level!r} must be between 0 and 1, such as 0.95.")
-        middle, (left, right) = (
-            self.edge(first, second, cells),
-            self._positions[self._pair(first, second), None],
-        )
-        variance = networks.uncertainty(
-            self._cells(cells), pairs.pair_index(left, right, networks.shape[1])
-        )
-        reach = np.tanh(np.minimum(special.ndtri((1 + level) / 2) * np.sqrt(variance[:, 0]), 10))
+        middle, genes = self.edge(first, second, cells), self._positions[self._pair(first, second)]
+        pair = pairs.pair_index(genes[:1], genes[1:], networks.shape[1])
+        error = np.sqrt(networks.uncertainty(self._cells(cells), pair, middle.to_numpy()))
+        reach = np.tanh(np.minimum(special.ndtri((1 + level) / 2) * error, 10))
         # tanh(atanh r ± w), written so that it is finite at r = ±1.
         lower, upper = ((middle + each) / (1 + middle * each) for each in (-reach, reach))
         return pd.DataFrame({"correlation": middle, "lower": lower, "upper": upper})

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jcoexp.cssn import Expression
 from jcoexp.cssn.features import type_slices
-from jcoexp.cssn.panel import LARGEST_PANEL, with_panel
+from jcoexp.cssn.panel import LARGEST_PANEL, with_panel, with_steady_size
 from jcoexp.cssn.residuals import Residuals, with_counts, with_means
 from jcoexp.devices import Backend
 from jcoexp.errors import InputError
@@ -77,6 +77,8 @@ def normalized(
     source = values.matrix if panel else expression.values
     if kind == "residuals":
         model = with_counts(replace(model, size=depth), source, observed, backend)
+    if panel:
+        model = with_counts(with_steady_size(model, source, backend), source, observed, backend)
     if centred:
         model = with_means(model, source, observed, backend)
     if panel:
