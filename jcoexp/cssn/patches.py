@@ -21,7 +21,7 @@ PATCH, FEWEST_CELLS, MOST_UNITS = 16, 8, 384
 CELLS_A_WAVE, MOST_WAVES = 20, 150
 VALUES_A_STRIP = 2**20
 LARGEST_VALUE = 6.0
-OUTLYING = 4.0
+OUTLYING = 8.0
 """A unit's variance is at least its squared departure ÷ this, so no one unit makes a finding."""
 
 
