@@ -71,7 +71,7 @@ def prepare(
     n_genes, n_types = len(genes), int(types.max()) + 1
     if n_genes > MOST_GENES:
         raise InputError(f"CSSN takes at most {MOST_GENES:,} genes. Pass genes or n_top_genes.")
-    working = (32 if settings.adaptive else 8) * n_genes**2
+    working = (40 if settings.adaptive else 8) * n_genes**2
     require_memory(
         backend.dtype.itemsize * (n_types * (n_genes**2 + adata.n_obs) + working),
         f"Networks of {n_genes:,} genes in {n_types:,} cell types",
