@@ -32,29 +32,43 @@ def with_learned_strength(networks: FactoredNetworks, tissue: Tissue) -> Factore
     """Set ν so that a cell's posterior best predicts the products of its nearest neighbour.
 
     The share of a cell's own products is the slope of its neighbour's departures from the prior
-    on its own, less three standard errors. It is at most 1 / G, which makes ν at least 2G.
+    on its own, less that of a random cell and three standard errors.
+    It is at most 1 / G, which makes ν at least 2G.
     """
-    genes, cells = _even_genes(networks, 256), tissue.order[:1024]
+    genes = _even_genes(networks, 256)
+    cells = tissue.order[: 2**16 // max(len(genes), 32)]
     others = tissue.neighbourhoods.nearest(cells, tissue.order)
     cells, others = cells[others >= 0], others[others >= 0]
     share = 0.0
     if len(cells) >= 30:
-        values = [profiles.tamed(tissue.standardized(each)[:, genes]) for each in (cells, others)]
-        weights = networks.weights[cells], networks.weights[others]
+        own, near = (
+            profiles.tamed(tissue.standardized(each)[:, genes]) for each in (cells, others)
+        )
         index = pair_index(genes[:, None], genes, networks.shape[1])
         components = networks.components[:, index] * ~np.eye(len(genes), dtype=bool)
-        # Neighbours may share their means, which is no evidence about their covariance.
-        shared = values[0] * values[1]
-        shared -= shared.mean(axis=0)
-        agreement = shared.sum(axis=1) ** 2 - (shared**2).sum(axis=1)
-        for own, other in zip(values, weights[::-1], strict=True):
-            agreement -= np.einsum("kcg,cg,ck->c", own @ components, own, other, optimize=True)
-        flat = components.reshape(len(components), -1)
-        agreement += ((weights[0] @ (flat @ flat.T)) * weights[1]).sum(axis=1)
-        spread = np.mean((values[0] ** 2).sum(axis=1) ** 2 - (values[0] ** 4).sum(axis=1)) + 1e-9
-        share = (agreement.mean() - 3 * agreement.std() / np.sqrt(len(cells) / 2)) / spread
+        ours, theirs = (own, networks.weights[cells]), (near, networks.weights[others])
+        random = np.roll(near, 1, axis=0), np.roll(theirs[1], 1, axis=0)
+        gain = _agreement(ours, theirs, components) - _agreement(ours, random, components)
+        spread = np.mean((own**2).sum(axis=1) ** 2 - (own**4).sum(axis=1)) + 1e-9
+        share = (gain.mean() - 3 * gain.std() / np.sqrt(len(cells) / 2)) / spread
     share = np.clip(float(share), LEAST_OWN_SHARE, 1 / networks.shape[1])
     return replace(networks, prior_strength=np.full(networks.shape[0], 1 / share - 1))
+
+
+def _agreement(
+    first: tuple[np.ndarray, np.ndarray],
+    second: tuple[np.ndarray, np.ndarray],
+    components: np.ndarray,
+) -> np.ndarray:
+    """The inner product of two cells' departures from their priors, given values and weights."""
+    # Neighbours may share their means, which is no evidence about their covariance.
+    shared = first[0] * second[0]
+    shared -= shared.mean(axis=0)
+    agreement = shared.sum(axis=1) ** 2 - (shared**2).sum(axis=1)
+    for values, weights in ((first[0], second[1]), (second[0], first[1])):
+        agreement -= (np.einsum("kcg,cg->ck", values @ components, values) * weights).sum(axis=1)
+    flat = components.reshape(len(components), -1)
+    return agreement + ((first[1] @ (flat @ flat.T)) * second[1]).sum(axis=1)
 
 
 def without_constant_genes(networks: FactoredNetworks, tissue: Tissue) -> FactoredNetworks:

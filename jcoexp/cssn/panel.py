@@ -42,7 +42,7 @@ def with_panel(
     """Add each cell's move along its type's v. ``counts`` are of all the genes in the total."""
     assert model.size is not None
     n_types, n_genes = types.max() + 1, counts.shape[1]
-    depth = np.log(model.size + model.size.mean() / 100)
+    depth = np.log(model.size + model.size.mean() / 100 + 1e-12)
     n_cells = np.maximum(np.bincount(model.group, observed), 1)
     depth -= (group_sums(depth, model.group, len(n_cells), observed) / n_cells)[model.group]
     # Where all totals were made equal, nothing is left of the lost direction but to draw it.

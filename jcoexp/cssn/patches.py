@@ -20,7 +20,7 @@ from jcoexp.errors import InputError
 PATCH, FEWEST_CELLS, MOST_UNITS = 16, 8, 384
 CELLS_A_WAVE, MOST_WAVES = 20, 150
 VALUES_A_STRIP = 2**20
-LARGEST_VALUE = 6.0
+LARGEST_VALUE, LEAST_SPREAD = 6.0, 0.3
 OUTLYING = 8.0
 """A unit's variance is at least its squared departure ÷ this, so no one unit makes a finding."""
 
@@ -46,7 +46,9 @@ class Scatter(NamedTuple):
         n_groups = groups.max() + 1
         expected = self.correlation(groups, n_groups).astype(np.float32)[groups]
         departure = self.products - expected * self.lengths
-        variance = (self.lengths * np.maximum(1 - expected**2, 0.01)) ** 2 / self.freedom
+        # Sparse genes may have next to no spread in a unit by chance, which is no precision.
+        lengths = np.maximum(self.lengths, LEAST_SPREAD * self.freedom)
+        variance = (lengths * np.maximum(1 - expected**2, 0.01)) ** 2 / self.freedom
         # Tails that are heavy in both genes at once make the products vary more than this.
         kept = max(len(groups) - n_groups, 1) / len(groups)
         ratio = (departure**2).sum(axis=0) / (kept * variance.sum(axis=0) + 1e-12)

@@ -69,6 +69,12 @@ def test_independent_genes_on_a_small_panel_have_no_edges(values, n_cells):
     assert edges_a_cell(fitted(adata, method="paper")) > 5
 
 
+def test_cells_that_are_mostly_empty_have_no_edges_and_no_findings():
+    adata = jx.simulate.null_tissue(n_cells=4000, n_genes=20, values="poisson", mean_count=0.02)
+    assert edges_a_cell(fitted(adata)) < 0.05
+    assert (jx.tl.differential_edges(adata, "region")["p"] < 0.05).mean() < 0.06
+
+
 def test_a_covariate_and_a_slice_make_no_edges():
     adata = jx.simulate.null_tissue(n_cells=900, n_genes=20, n_samples=3)
     adata.obs["run"] = np.where(np.arange(900) % 2, "x", "y")
