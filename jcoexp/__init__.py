@@ -1,9 +1,9 @@
 """Gene co-expression in JAX: a network for every cell (CSSN) and consensus modules (scLM)."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from jcoexp.errors import InputError
+from jcoexp.lazy import imported
 
 if TYPE_CHECKING:
     from jcoexp import (
@@ -57,9 +57,9 @@ _FUNCTIONS = {"read": "io", "write": "io", "run": "runs", "report": "runs.report
 def __getattr__(name: str) -> Any:
     """Import on first use, so that ``import jcoexp`` loads neither JAX nor anndata."""
     if name in _FUNCTIONS:
-        return getattr(import_module(f"jcoexp.{_FUNCTIONS[name]}"), name)
+        return getattr(imported(f"jcoexp.{_FUNCTIONS[name]}"), name)
     if name in __all__:
-        return import_module(f"jcoexp.{name}")
+        return imported(f"jcoexp.{name}")
     raise AttributeError(f"module 'jcoexp' has no attribute {name!r}")
 
 

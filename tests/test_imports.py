@@ -6,7 +6,7 @@ from pathlib import Path
 import jcoexp
 
 LEVELS = [
-    {"errors"},
+    {"errors", "lazy"},
     {"options"},
     {"devices"},
     {"pairs"},

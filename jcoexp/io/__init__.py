@@ -1,6 +1,5 @@
 """Files, and the form in which results are stored in an AnnData."""
 
-from importlib import import_module
 from typing import Any
 
 from jcoexp.io.atomic import replacing
@@ -8,6 +7,7 @@ from jcoexp.io.combine import combine
 from jcoexp.io.files import check_output, read, write
 from jcoexp.io.gene_sets import read_gmt, write_gmt
 from jcoexp.io.table_writer import read_table, write_table
+from jcoexp.lazy import imported
 
 _EXPORTS = {
     "group_edges": "edges",
@@ -38,7 +38,7 @@ def __getattr__(name: str) -> Any:
     """Import an export on first use, so that reading a file loads nothing for it."""
     if name not in _EXPORTS:
         raise AttributeError(f"module 'jcoexp.io' has no attribute {name!r}")
-    return getattr(import_module(f"jcoexp.io.exports.{_EXPORTS[name]}"), name)
+    return getattr(imported(f"jcoexp.io.exports.{_EXPORTS[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,8 @@
 """Tools: compute on an AnnData. Each is imported on first use, since some need large libraries."""
 
-from importlib import import_module
 from typing import Any
+
+from jcoexp.lazy import imported
 
 _MODULES = {
     "networks": ["cssn"],
@@ -28,7 +29,7 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'jcoexp.tl' has no attribute {name!r}")
-    return getattr(import_module(f"jcoexp.tl.{_HOMES[name]}"), name)
+    return getattr(imported(f"jcoexp.tl.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
