@@ -103,11 +103,11 @@ def threshold_at(fdr: float, networks: FactoredNetworks, tissue: Tissue) -> floa
         return LEAST_THRESHOLD
     index = pair_index(first, second, networks.shape[1])
     error = np.sqrt(networks.prior_error(cells, index) + share**2)
-    fits = _false_share(size, error, shrunk=networks.errors is not None) <= fdr
+    fits = _false_share(size, error) <= fdr
     return round(float(THRESHOLDS[np.argmax(fits) if fits.any() else -1]), 3)
 
 
-def _false_share(size: np.ndarray, error: np.ndarray, shrunk: bool) -> np.ndarray:
+def _false_share(size: np.ndarray, error: np.ndarray) -> np.ndarray:
     """At each of `THRESHOLDS`, from cells × pairs absolute correlations and their errors."""
     edges, bins = size > LEAST_THRESHOLD, np.append(THRESHOLDS, np.inf)
     # One threshold serves all pairs, so a few very uncertain ones must not set it for the rest.
@@ -120,12 +120,10 @@ def _false_share(size: np.ndarray, error: np.ndarray, shrunk: bool) -> np.ndarra
     called = from_the_top(np.histogram(size[edges], bins)[0])
     doubted = from_the_top(np.histogram(size[edges], bins, weights=chances)[0])
 
-    # 68% of the zeros lie within one error. A shrunk pair that is an edge in no cell makes none.
-    highest = size.max(axis=0) if shrunk else np.ones(size.shape[1])
-    zeros, errors = (size < error) & (highest > LEAST_THRESHOLD), np.geomspace(1e-3, 2, 100)
-    counts = np.histogram2d(highest[zeros.nonzero()[1]], error[zeros], (bins, errors))[0] / 0.68
-    by_chance = from_the_top(counts) * 2 * special.ndtr(-THRESHOLDS[:, None] / errors[1:])
-    return np.maximum(doubted, by_chance.sum(axis=1)) / np.maximum(called, 1)
+    errors = np.geomspace(1e-3, 2, 100)
+    zeros = np.histogram(error[size < error], errors)[0] / 0.68  # the share within one error
+    by_chance = 2 * special.ndtr(-THRESHOLDS[:, None] / errors[1:]) @ zeros
+    return np.maximum(doubted, by_chance) / np.maximum(called, 1)
 
 
 def best_of(candidates: list[Neighbourhoods], tissue: Tissue) -> Neighbourhoods:
