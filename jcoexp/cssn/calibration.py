@@ -6,11 +6,13 @@ import numpy as np
 from scipy import special
 
 from jcoexp.cssn import features, profiles
-from jcoexp.cssn.moments import group_means
+from jcoexp.cssn.moments import group_means, group_sums
 from jcoexp.cssn.neighbours import Neighbourhoods
 from jcoexp.cssn.networks import FactoredNetworks
 from jcoexp.cssn.priors import Tissue
+from jcoexp.cssn.residuals import own_parts
 from jcoexp.cssn.spectra import Whitening
+from jcoexp.devices import processes, read_rows
 from jcoexp.pairs import from_triangle, pair_index
 
 LEAST_THRESHOLD, NEGLIGIBLE = 0.05, 0.025
@@ -72,10 +74,24 @@ def _agreement(
 
 
 def without_constant_genes(networks: FactoredNetworks, tissue: Tissue) -> FactoredNetworks:
-    """Give a gene no edges in a type where it is constant, unless the type is too small to tell."""
-    deviation = tissue.standardizer.deviation
-    sizes = np.bincount(tissue.types[tissue.order], minlength=len(deviation))
-    expressed = (deviation > 0) | (sizes < features.FEWEST_IN_TYPE)[:, None]
+    """Give a gene no edges in a type where it is constant, or in its cells of a slice that lack it.
+
+    A group of very few cells cannot tell.
+    """
+    expression, deviation = tissue.expression, tissue.standardizer.deviation
+    group, observed = expression.groups, expression.observed
+    sizes, types = np.bincount(group, observed), np.zeros(group.max() + 1, int)
+    types[group] = tissue.types
+    few = np.bincount(types, sizes) < features.FEWEST_IN_TYPE
+    expressed = ((deviation > 0) | few[:, None])[types]
+
+    def detections(cells: slice) -> np.ndarray:
+        block = read_rows(expression.values, cells) != 0
+        return group_sums(block.astype(np.float32), group[cells], len(sizes), observed[cells])
+
+    if len(sizes) > len(deviation):
+        seen = processes.summed(sum(tissue.backend.map(detections, own_parts(expression.values))))
+        expressed &= (seen > 0) | (sizes < features.FEWEST_IN_TYPE)[:, None]
     return replace(networks, expressed=None if expressed.all() else expressed)
 
 

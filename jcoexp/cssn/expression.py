@@ -58,6 +58,11 @@ class Expression:
         """A mask of the cells to fit."""
         return np.ones(len(self.types), bool) if self.hidden is None else ~self.hidden
 
+    @property
+    def groups(self) -> np.ndarray:
+        """Each cell's type, or its type within its slice where those are normalised apart."""
+        return self.types if self.residuals is None else self.residuals.group
+
     def loaded(self, cells: slice) -> "Expression":
         """A span of cells, in memory."""
         types, depth, hidden = jax.tree.map(

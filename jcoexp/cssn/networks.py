@@ -24,17 +24,17 @@ class Correlations(eqx.Module):
     variances: Any
     """Components × genes."""
     expressed: Any
-    """Types × genes: 0 where a gene is to have no edges, else 1; or None."""
+    """Groups × genes: 0 where a gene is to have no edges, else 1; or None."""
 
     def __call__(
-        self, block: tuple[Cells, Any, Any], tiling: pairs.Tiling
+        self, block: tuple[Cells, Any, Any, Any], tiling: pairs.Tiling
     ) -> Callable[[pairs.Tile], Any]:
-        cells, weights, strength = block
+        cells, weights, strength, groups = block
         weights, own = jax.vmap(posterior_factors)(weights, self.standardizer(cells), strength)
         weights, own = weights.T, tiling.group(own)
         scale = inverse_deviation(tiling.group(self.variances) @ weights + own**2)
         if self.expressed is not None:
-            scale *= tiling.group(self.expressed[cells.types])
+            scale *= tiling.group(self.expressed[groups])
 
         def score(tile: pairs.Tile) -> Float[Array, "side side cells"]:
             components = self.components[tile.number]
@@ -59,7 +59,7 @@ class FactoredNetworks:
     errors: np.ndarray | None = None
     """Components × pairs: the variances of the components' errors, if the prior gave them."""
     expressed: np.ndarray | None = None
-    """Types × genes: False where a gene's correlations are set to zero, which keeps them valid."""
+    """Groups × genes: False where a gene's correlations are set to zero, which keeps them valid."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -98,9 +98,14 @@ class FactoredNetworks:
 
     def block(
         self, cells: np.ndarray, genes: np.ndarray, dtype: np.dtype
-    ) -> tuple[Cells, np.ndarray, np.ndarray]:
+    ) -> tuple[Cells, np.ndarray, np.ndarray, np.ndarray]:
         values = self.expression.block(cells, genes, dtype)
-        return values, self.weights[cells], self.prior_strength[cells]
+        return (
+            values,
+            self.weights[cells],
+            self.prior_strength[cells],
+            self.expression.groups[cells],
+        )
 
 
 def predict(

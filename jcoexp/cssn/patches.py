@@ -84,12 +84,15 @@ class Units:
         """
         np.clip(values, -LARGEST_VALUE, LARGEST_VALUE, out=values)
         order = np.argsort(draw, kind="stable")
+        grouped = _members(groups, order)
+        constant = [np.flatnonzero(np.ptp(values[cells], axis=0) == 0) for cells in grouped]
         for cells in _members(slices, order) if coordinates.size else ():
             _flatten(values, cells, coordinates)
         patches_a_unit = -(-len(groups) // (PATCH * MOST_UNITS))
         members: list[np.ndarray] = []
         freedom: list[int] = []
-        for cells in _members(groups, order):
+        for cells, silent in zip(grouped, constant, strict=True):
+            values[np.ix_(cells, silent)] = 0  # the field must not make a constant gene vary
             patches = _split(cells, max(round(len(cells) / PATCH), 1), coordinates)
             for part in spans(len(patches), patches_a_unit):
                 members.append(np.concatenate(patches[part]))

@@ -87,6 +87,7 @@ def network_slots(
         "obsm": {
             f"{key}_cells": pd.DataFrame(cells, adata.obs_names),
             f"{key}_weights": networks.weights,
+            f"{key}_connectivity": None,
             **values,
         },
         "var": {f"{key}_gene": position},

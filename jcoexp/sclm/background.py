@@ -5,6 +5,8 @@ say what "no change" is. Usually that is left to the total count. But if modules
 total, the genes in none all fall as it rises, and look like one more module.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from jcoexp.sclm.residuals import Residuals
@@ -12,6 +14,8 @@ from jcoexp.sclm.residuals import Residuals
 NEARER = 0.53
 """A background is at most this far from z₀, as a share of the other groups' median distance."""
 MEDIAN_STEPS = 20
+EMPTY = 0.5
+"""The depth of a cell with no counts."""
 
 
 def background_depth(
@@ -23,8 +27,10 @@ def background_depth(
     which α + β · z₀ is uncorrelated with β. It need not be quite so: the background is the group,
     be it the genes in none, that is clearly nearest to z₀.
     """
-    states = residuals.centred(beta)
-    neutral = np.linalg.lstsq(states, -residuals.centred(alpha))[0]
+    seen = residuals.depth > EMPTY  # an empty cell's α is far below the rest, and means nothing
+    of_seen = replace(residuals, batch=residuals.batch[seen])
+    states = of_seen.centred(beta[seen])
+    neutral = np.linalg.lstsq(states, -of_seen.centred(alpha[seen]))[0]
     metric = states.T @ states / len(states)  # distances become changes of the log mean
     groups = [labels == label for label in np.unique(labels)]
     centres = np.array([_median(z[genes], residuals.slope[genes], metric) for genes in groups])

@@ -13,6 +13,7 @@ from jcoexp.cssn import Expression
 from jcoexp.cssn.expression import Standardizer
 from jcoexp.cssn.patches import Scatter, Units
 from jcoexp.devices import Backend, require_memory, row_spans
+from jcoexp.errors import InputError
 from jcoexp.io.record import is_record, open_record, slot
 from jcoexp.options.cssn import TissueOptions
 from jcoexp.options.edges import VariableEdgeOptions
@@ -38,7 +39,14 @@ def inheriting(adata: ad.AnnData, model: type[S], options: Mapping[str, Any]) ->
         for name, value in record["settings"].items()
         if name in TissueOptions.model_fields and name not in {"device", "memory_gb", "n_top_genes"}
     }
-    inherited |= {"genes": slot(adata, "var", f"{key}_gene", "cssn").to_numpy() >= 0}
+    genes = slot(adata, "var", f"{key}_gene", "cssn").to_numpy() >= 0
+    by_total = record["normalization"] != "none" and "size_factor_key" not in {*inherited, *options}
+    if by_total and genes.sum() < len(record["genes"]):
+        raise InputError(
+            "Genes were removed since the fit, so the cells' totals no longer measure their depth. "
+            "Pass genes= with the whole AnnData, or a size_factor_key."
+        )
+    inherited |= {"genes": genes}
     inherited |= {"covariates": json.loads(inherited.get("covariates") or "null")}
     inherited |= {"m_info": float(record["m_info"])}
     dropped = {name for rivals in RIVALS if rivals & options.keys() for name in rivals}

@@ -15,7 +15,7 @@ from jcoexp.devices import Backend
 from jcoexp.errors import InputError
 from jcoexp.io.columns import labels, numbers, require_key
 from jcoexp.options.cssn import TissueOptions
-from jcoexp.tl.values import Values, size_factors
+from jcoexp.tl.values import Values, are_counts, size_factors
 
 log = logging.getLogger("jcoexp")
 
@@ -23,13 +23,18 @@ NAMES = {"none": "none", "cpm": "log2(1 + CPM)", "residuals": "Pearson residuals
 MOST_LABELS = 100
 
 
-def normalization(values: Values, settings: TissueOptions) -> str:
+def normalization(adata: ad.AnnData, values: Values, settings: TissueOptions) -> str:
     """Which of `NAMES` applies."""
     chosen: str = settings.normalize
     key = settings.size_factor_key
     if chosen == "auto":
         for_counts = "residuals" if settings.adaptive else "cpm"
         chosen = for_counts if values.raw_counts else "none"
+        if chosen == "none" and settings.adaptive and are_counts(adata, values):
+            log.warning(
+                f"{values.name} has fractional values, so it is taken as normalised already. If it "
+                "still holds the cells' depth, every gene will correlate: pass normalize='residuals'."
+            )
     if chosen == "none" and key is not None:
         raise InputError(
             f"size_factor_key={key!r} would have no effect, because {values.name} is used as "

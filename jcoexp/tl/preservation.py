@@ -46,7 +46,7 @@ def module_preservation(adata: ad.AnnData, modules: ModuleSource, **options: Any
     -------
     A row a module: its ``genes``, those ``found`` here and their share; its ``coherence`` and that
     ``expected``; ``z``; and the one-sided ``p`` and its Benjamini-Hochberg ``q``. A module with
-    fewer than three genes here is not tested.
+    fewer than three genes here is not tested, nor is one that leaves none to compare it with.
 
     Examples
     --------
@@ -104,7 +104,7 @@ def _shuffles(n_genes: int, settings: PreservationOptions) -> np.ndarray:
 
 def _test(correlation: np.ndarray, genes: np.ndarray, shuffles: np.ndarray) -> list[float]:
     """The coherence, its mean under the null, z, p, and a place for q."""
-    if len(genes) < FEWEST_GENES:
+    if not FEWEST_GENES <= len(genes) < len(correlation):
         return [np.nan] * 5
     sets = np.vstack([genes, np.sort(shuffles[:, genes], axis=1)])
     totals = np.array([correlation[np.ix_(each, each)].sum() for each in sets])

@@ -16,7 +16,7 @@ from jcoexp.io.columns import labels
 from jcoexp.io.record import store
 from jcoexp.options import takes
 from jcoexp.options.new_data import ScoreOptions
-from jcoexp.tl.values import LARGEST_LOG, Values, _logged, read_values, size_factors
+from jcoexp.tl.values import Values, are_counts, read_values, size_factors
 
 log = logging.getLogger("jcoexp")
 
@@ -92,7 +92,12 @@ class Expression:
     @classmethod
     def of(cls, adata: ad.AnnData, layer: str | None, size_factor_key: str | None) -> "Expression":
         values = read_values(adata, layer, Backend.of())
-        if not _are_counts(adata, values):
+        if not are_counts(adata, values):
+            if size_factor_key is not None:
+                raise InputError(
+                    f"size_factor_key={size_factor_key!r} would have no effect, because "
+                    f"{values.name} is logged or scaled already. Leave it out."
+                )
             return cls(values, None)
         depth = size_factors(adata, size_factor_key, values) if size_factor_key else values.totals
         typical = np.median(depth[depth > 0]) if depth.any() else 1
@@ -143,9 +148,3 @@ def coverage_of(lists: dict[str, list[str]], member: np.ndarray) -> pd.DataFrame
     if len(thin := table.index[table["coverage"] < LOW_COVERAGE]):
         log.warning(f"Fewer than half of the genes of {listing(thin)} are in these data.")
     return table
-
-
-def _are_counts(adata: ad.AnnData, values: Values) -> bool:
-    if values.lowest < 0 or values.whole or values.highest >= LARGEST_LOG:
-        return values.lowest >= 0
-    return not ((values.name == "adata.X" and "log1p" in adata.uns) or _logged(values.matrix))

@@ -18,7 +18,7 @@ from jcoexp.options.cssn import TissueOptions
 from jcoexp.tl.genes import choose_genes
 from jcoexp.tl.normalization import NAMES, normalization, normalized
 from jcoexp.tl.slices import read_neighbourhoods, read_slices
-from jcoexp.tl.values import read_values
+from jcoexp.tl.values import read_values, require_some
 
 GENE_LIMIT, GENE_FALLBACK = 6000, 500
 """The largest targeted panels pass whole. Of a transcriptome the paper kept 500 genes."""
@@ -66,7 +66,8 @@ def prepare(
 ) -> Prepared:
     """Check the values, choose the genes, and normalise without the ``hidden`` cells' values."""
     values = read_values(adata, settings.layer, backend)
-    kind = normalization(values, settings)
+    require_some(values)
+    kind = normalization(adata, values, settings)
     genes = choose_genes(adata, values, settings, slices, limit=GENE_LIMIT, fallback=GENE_FALLBACK)
     n_genes, n_types = len(genes), int(types.max()) + 1
     if n_genes > MOST_GENES:

@@ -103,17 +103,27 @@ def size_factors(adata: ad.AnnData, key: str, values: Values) -> np.ndarray:
     return np.maximum(factors, factors.min(where=factors > 0, initial=np.finfo(np.float32).max))
 
 
+def require_some(values: Values) -> None:
+    """Raise if there is nothing to analyse."""
+    if values.highest == values.lowest == 0:
+        raise InputError(f"{values.name} is all zeros.")
+
+
+def are_counts(adata: ad.AnnData, values: Values) -> bool:
+    """Whether the values are counts, which may be fractional, and neither logged nor scaled."""
+    if values.lowest < 0 or values.whole or values.highest >= LARGEST_LOG:
+        return values.lowest >= 0
+    return not ((values.name == "adata.X" and "log1p" in adata.uns) or _logged(values.matrix))
+
+
 def require_counts(adata: ad.AnnData, values: Values) -> None:
     """Raise if the values are scaled or logged, and say where the counts seem to be."""
-    if values.highest <= 0 and values.lowest == 0:
-        raise InputError(f"{values.name} is all zeros.")
-    marked = values.name == "adata.X" and "log1p" in adata.uns
+    require_some(values)
+    if are_counts(adata, values):
+        return
+    found = f"looks logged (its largest value is {values.highest:.3g})"
     if values.lowest < 0:
         found = f"has negative values (down to {values.lowest:.3g}), so it is scaled"
-    elif not values.whole and values.highest < LARGEST_LOG and (marked or _logged(values.matrix)):
-        found = f"looks logged (its largest value is {values.highest:.3g})"
-    else:
-        return
     layers = [key for key in adata.layers if key is not None and _counts(adata.layers[key])]
     if layers:
         remedy = f"Pass layer={layers[0]!r}, which holds counts."

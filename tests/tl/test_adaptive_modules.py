@@ -203,3 +203,10 @@ def test_bad_options_are_explained(cohort, options, message):
     with pytest.raises(jx.InputError, match=message):
         jx.tl.sclm(cohort, **options)
     assert "sclm" not in cohort.uns
+
+
+def test_many_empty_cells_do_not_turn_the_modules_inside_out():
+    adata = simulated(n_modules=1, assigned=0.15, strength=0.8)
+    adata.X = adata.X.toarray() * (np.arange(adata.n_obs) % 5 > 0)[:, None]
+    jx.tl.sclm(adata)
+    assert agreement(adata) > 0.9

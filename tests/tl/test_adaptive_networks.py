@@ -259,3 +259,37 @@ def test_connectivity_is_the_mean_over_a_modules_pairs(tissue):
 def test_bad_options_are_explained(tissue, options, message):
     with pytest.raises(jx.InputError, match=message):
         jx.tl.cssn(tissue, **options)
+
+
+def test_more_genes_than_cells_give_no_false_edges():
+    assert edges_a_cell(fitted(jx.simulate.null_tissue(n_cells=100, n_genes=950))) <= 5
+
+
+def test_chance_correlation_with_a_module_makes_few_false_edges():
+    adata, rates = jx.simulate.null_tissue(n_cells=600, n_genes=40), []
+    for seed in range(6):
+        generator = np.random.default_rng(seed)
+        adata.X = generator.normal(size=adata.shape)
+        adata.X[:, :10] += generator.normal(size=(adata.n_obs, 1))
+        edges = fitted(adata).adjacency(CELLS)
+        assert edges[:, :10, :10].sum() == 90 * len(edges)
+        rates.append(1 - 90 * len(edges) / edges.sum())
+    assert np.mean(rates) <= 0.05
+
+
+def test_a_gene_that_one_slice_lacks_has_no_edges_there():
+    adata = modular(change="none", mean_count=5)
+    adata.obs["slice"], adata.X = np.resize(["a", "b"], adata.n_obs), adata.X.toarray()
+    adata.X[::2, 0] = 0
+    degree = fitted(adata, sample_key="slice").degree()["gene1"]
+    assert degree.iloc[::2].max() == 0 < degree.iloc[1::2].min()
+
+
+def test_no_values_are_refused_and_fractional_counts_are_pointed_out(caplog):
+    adata = modular(mean_count=5)
+    adata.X = adata.X * 1.0001
+    fitted(adata)
+    assert "normalize='residuals'" in caplog.text
+    adata.X = 0 * adata.X
+    with pytest.raises(jx.InputError, match="all zeros"):
+        fitted(adata)

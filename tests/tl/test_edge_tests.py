@@ -123,3 +123,20 @@ def test_the_commands_write_the_tables(tissue, tmp_path, monkeypatch):
         command, *flags = line.split()
         assert main([command, "in.h5ad", "-o", "out.csv", *flags]) == 0
         assert len(pd.read_csv("out.csv")) == n_rows
+
+
+def test_a_gene_that_is_off_in_a_group_is_not_rewired_there():
+    adata = jx.simulate.modular_tissue(n_genes=20, module_size=5, change="none", mean_count=5)
+    adata.X = adata.X.toarray()
+    adata.X[adata.obs["cell_type"] == "type1", 0] = 0
+    for table in (
+        jx.tl.differential_edges(adata, "cell_type", group="type1"),
+        jx.tl.variable_edges(adata),
+    ):
+        assert not (table.query("gene_a == 'gene1'")["q"] < 0.01).any()
+
+
+def test_depth_is_not_taken_from_what_is_left_of_the_genes(counted_tissue):
+    jx.tl.cssn(counted_tissue)
+    with pytest.raises(jx.InputError, match="Genes were removed"):
+        jx.tl.variable_edges(counted_tissue[:, :5])
