@@ -1,4 +1,9 @@
+import os
 from pathlib import Path
+
+# The tests compile far more than they compute, and two run at once.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import jax
 import matplotlib as mpl

@@ -104,6 +104,7 @@ jcoexp export modules $INPUT -o a.gmt
 ON_NOTHING = """
 jx.simulate.paper_tissue(n_cells={cells} // 10)
 jx.simulate.modular_tissue(n_cells={cells}, mean_count=1)
+jx.simulate.null_tissue(n_cells={cells})
 jx.simulate.abundance_cohort(n_cells={cells} // 3)
 jx.simulate.splatter_cohort(n_cells={cells} // 3)
 jx.simulate.planted_modules(n_cells={cells} // 3)

@@ -27,8 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def console() -> int:
     """`main`, in a process of its own, whose settings it is free to change."""
-    gc.set_threshold(100_000)  # a tenth of the time of imports and tracing went on collections
+    gc.set_threshold(100_000)  # a short process has little garbage to look for
     use_compilation_cache()
     status = main()
-    gc.freeze()  # and so did most of the time to exit
+    gc.freeze()  # and none on its way out
     return status

@@ -2,6 +2,7 @@
 
 from jcoexp.devices import processes
 from jcoexp.devices.backend import Backend, Progress, compiled, no_progress
+from jcoexp.devices.blas import small_blas
 from jcoexp.devices.blocks import (
     Matrix,
     dense,
@@ -28,5 +29,6 @@ __all__ = [
     "require_memory",
     "round_up",
     "row_spans",
+    "small_blas",
     "spans",
 ]

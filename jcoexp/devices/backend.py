@@ -15,6 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jcoexp.devices.blocks import pad_rows
 from jcoexp.errors import InputError
+from jcoexp.lazy import uncollected
 from jcoexp.options import DeviceOptions
 
 P = ParamSpec("P")
@@ -38,7 +39,7 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def pinned(*args: P.args, **kwargs: P.kwargs) -> R:
-        with jax.default_matmul_precision("highest"):
+        with jax.default_matmul_precision("highest"), uncollected():
             return function(*args, **kwargs)
 
     return jax.jit(pinned)

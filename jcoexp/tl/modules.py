@@ -6,7 +6,7 @@ from typing import Any
 import anndata as ad
 import numpy as np
 
-from jcoexp.devices import processes
+from jcoexp.devices import processes, small_blas
 from jcoexp.errors import InputError, listing
 from jcoexp.io.checkpoints import CheckpointFolder
 from jcoexp.io.columns import Labels, labels, name_fractions
@@ -99,10 +99,11 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     }
     given["checkpoints"] = _checkpoints(counts, fitting, *given.values())
     found: Choice | Modules
-    if settings.method == "paper":
-        found = choose_modules(counts, _candidates(settings, len(genes)), fitting, **given)
-    else:
-        found = find_modules(counts, fitting, depth=values.totals, **given)
+    with small_blas(len(genes)):
+        if settings.method == "paper":
+            found = choose_modules(counts, _candidates(settings, len(genes)), fitting, **given)
+        else:
+            found = find_modules(counts, fitting, depth=values.totals, **given)
     _report(found, settings)
 
     record = new_record("sclm", settings, batches=np.array(batches.names, object))

@@ -12,13 +12,13 @@ from jcoexp.cssn import (
     calibration,
     fit,
 )
-from jcoexp.devices import Backend
+from jcoexp.devices import Backend, small_blas
 from jcoexp.io.columns import numbers
 from jcoexp.io.progress import backend_for
 from jcoexp.io.record import new_record, require_free, store
 from jcoexp.io.stored_networks import network_slots
 from jcoexp.options import CssnOptions, Part, takes
-from jcoexp.tl.tissues import read_tissue, small_blas
+from jcoexp.tl.tissues import read_tissue
 
 PAPER_THRESHOLD = 0.1
 

@@ -1,16 +1,13 @@
 """An AnnData as the checked, normalised tissue that CSSN and the tests of edges work on."""
 
-from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import anndata as ad
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from jcoexp.cssn import Expression, Tissue, calibration
-from jcoexp.devices import Backend, Matrix, in_memory, require_memory
+from jcoexp.devices import Backend, Matrix, in_memory, require_memory, small_blas
 from jcoexp.errors import InputError
 from jcoexp.io.columns import Labels, labels, name_fractions, require_key
 from jcoexp.io.matrices import Linked
@@ -34,14 +31,6 @@ class Prepared(NamedTuple):
     genes: np.ndarray
     normalization: str
     draw: np.ndarray
-
-
-def small_blas(n_genes: int) -> AbstractContextManager[Any]:
-    """Keep BLAS to one thread on small matrices, where its idle threads only spin against ours."""
-    return _thread_pools().limit(limits=1 if n_genes <= 1000 else None, user_api="blas")
-
-
-_thread_pools = cache(ThreadpoolController)
 
 
 def read_types(adata: ad.AnnData, key: str | None) -> Labels:

@@ -267,7 +267,7 @@ def test_more_genes_than_cells_give_no_false_edges():
 
 def test_chance_correlation_with_a_module_makes_few_false_edges():
     adata, rates = jx.simulate.null_tissue(n_cells=600, n_genes=40), []
-    for seed in range(6):
+    for seed in range(50):
         generator = np.random.default_rng(seed)
         adata.X = generator.normal(size=adata.shape)
         adata.X[:, :10] += generator.normal(size=(adata.n_obs, 1))
