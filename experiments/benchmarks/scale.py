@@ -4,7 +4,11 @@ from benchmarks.measure import Case, Input, simulated
 
 METHODS = ("paper", "adaptive")
 CLUMP = "adata.obsm['spatial'][::2] *= 1e-3"
-ARI = "result = f\"ARI {jx.metrics.ari(adata.var['true_module'], adata.var['module']):.3f}\""
+ARI = (
+    "ari = jx.metrics.ari(adata.var['true_module'], adata.var['module']); "
+    "each = adata.uns['sclm']['log_likelihood'] / adata.n_obs / adata.n_vars; "
+    "result = f'ARI {ari:.3f}, log-likelihood {each:.4f} a count'"
+)
 
 
 def tissue(n_cells: int, n_genes: int, n_types: int, *then: str) -> Input:
@@ -45,8 +49,9 @@ def cases() -> list[Case]:
         *degrees((20_000, 5_000, 20)),
         *modules((10_000, 2_000, 10, 14)),
         *modules((100_000, 2_000, 10, 14)),
+        *modules((25_000, 1_000, 10, 14), paper="n_modules=15"),
         *modules(
-            (100_000, 2_000, 10, 14), ", no warm start", paper="n_modules=15, warm_start=False"
+            (25_000, 1_000, 10, 14), ", no warm start", paper="n_modules=15, warm_start=False"
         ),
     ]
 

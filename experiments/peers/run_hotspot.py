@@ -1,13 +1,14 @@
-"""Hotspot with the settings of its tutorial. See ``peers._labels`` for the files."""
+"""Hotspot with the settings of its tutorial, in one process, which is fastest on two cores.
 
-import os
+See ``peers._labels`` for the files.
+"""
 
 import hotspot
 import numpy as np
 import scanpy as sc
 
 adata = sc.read_mtx("counts.mtx")
-genes, jobs = adata.var_names, len(os.sched_getaffinity(0))
+genes = adata.var_names
 adata = adata[:, adata.X.getnnz(axis=0) > 0].copy()
 adata.layers["counts"] = adata.X.tocsc(copy=True)
 adata.obs["depth"] = np.ravel(adata.X.sum(axis=1))
@@ -20,7 +21,7 @@ model = hotspot.Hotspot(
     adata, layer_key="counts", model="danb", latent_obsm_key="X_pca", umi_counts_obs_key="depth"
 )
 model.create_knn_graph(weighted_graph=False, n_neighbors=30)
-informative = model.compute_autocorrelations(jobs=jobs).query("FDR < 0.05").index
-model.compute_local_correlations(informative, jobs=jobs)
+informative = model.compute_autocorrelations(jobs=1).query("FDR < 0.05").index
+model.compute_local_correlations(informative, jobs=1)
 modules = model.create_modules(min_gene_threshold=15, core_only=True, fdr_threshold=0.05)
 np.savetxt("modules.txt", modules.reindex(genes, fill_value=-1), "%d")

@@ -7,7 +7,7 @@ halves' coefficients holds signal and noise, and their difference holds the same
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from jcoexp.cssn.features import orthonormal
 from jcoexp.cssn.moments import product_sums
@@ -163,7 +163,7 @@ def _weights(signal: np.ndarray, noise: np.ndarray, strata: np.ndarray) -> np.nd
     found, null = (np.einsum("ek,ek->e", each, each, dtype=np.float64) for each in (signal, noise))
     total, count = np.bincount(strata, found), np.bincount(strata) * n_features
     shared = np.maximum(total - count - 1.5 * np.sqrt(2 * count), 0) / np.maximum(total, 1e-12)
-    limit = max(stats.chi2.isf(0.01 / n_entries, n_features), null.max())
+    limit = max(special.chdtri(n_features, 0.01 / n_entries), null.max())
     return np.maximum(shared[strata], 1 - limit / np.maximum(found, limit))
 
 
