@@ -1,6 +1,18 @@
-"""``python -m jcoexp``."""
+"""The ``jcoexp`` command in a process of its own, whose settings it is free to change."""
 
-from jcoexp.cli import console
+import gc
+
+
+def console() -> int:
+    gc.set_threshold(100_000)  # a short process has little garbage to look for
+    from jcoexp.cli import main
+    from jcoexp.cli.cache import use_compilation_cache
+
+    use_compilation_cache()
+    status = main()
+    gc.freeze()  # and none on its way out
+    return status
+
 
 if __name__ == "__main__":
     raise SystemExit(console())

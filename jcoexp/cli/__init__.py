@@ -1,6 +1,5 @@
 """The ``jcoexp`` command. Nothing heavy is imported until a command runs."""
 
-import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -8,7 +7,6 @@ from collections.abc import Sequence
 import jcoexp as jx
 from jcoexp.cli import analyses, experiments, files, methods, modules  # noqa: F401 (they add the commands)
 from jcoexp.cli.base import app
-from jcoexp.cli.cache import use_compilation_cache
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,12 +21,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     finally:
         log.removeHandler(handler)
-
-
-def console() -> int:
-    """`main`, in a process of its own, whose settings it is free to change."""
-    gc.set_threshold(100_000)  # a short process has little garbage to look for
-    use_compilation_cache()
-    status = main()
-    gc.freeze()  # and none on its way out
-    return status

@@ -11,7 +11,13 @@ import jcoexp as jx
 from jcoexp.options import Options, PrepareOptions, ReadOptions
 from jcoexp.options.text import as_flags, from_text, to_text
 
-app = App(name="jcoexp", help=jx.__doc__, version=jx.__version__, result_action="return_value")
+app = App(
+    name="jcoexp",
+    help=jx.__doc__,
+    version=jx.__version__,
+    help_format="plaintext",
+    result_action="return_value",
+)
 
 Output = Annotated[Path, Parameter(alias="-o")]
 Command = Callable[..., Any]

@@ -61,12 +61,8 @@ def shrink(slopes: Noisy, n_cells: float, rounds: int) -> Noisy:
         posterior = mixture(seen, centre, to_triangle(_likeness(networks))[off], fitted)
     # In a module of correlation ρ, a share of about 2ρ of a pair's error is common to its neighbours. That
     # passes for structure, and is in the estimate without being in the mixture's variance. The
-    # factor is 3 because whitening has made the slopes smaller than ρ. Half of it applies where one
-    # gene is in a module, since the other's chance correlation with the module shows in every pair.
-    size = np.linalg.norm(posterior.value, axis=0)
-    strongest = squares(size[None])[0].max(axis=1)
-    size = np.maximum(size, to_triangle(np.maximum.outer(strongest, strongest))[off] / 2)
-    common = np.minimum(3 * size, 1) * seen.variance
+    # factor is 3 because whitening has made the slopes smaller than ρ.
+    common = np.minimum(3 * np.linalg.norm(posterior.value, axis=0), 1) * seen.variance
     return Noisy(squares(posterior.value), squares(posterior.variance + common))
 
 
