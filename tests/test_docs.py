@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from matplotlib import pyplot
 
+from jcoexp.cli.commands import app
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -42,9 +44,6 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_commands_parse_and_links_resolve(page):
-    import jcoexp.cli  # noqa: F401
-    from jcoexp.cli.base import app
-
     text = page.read_text("utf-8")
     for line in re.findall(
         r"^jcoexp (?![^\n]*--help)((?:.*\\\n)*.*)",

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 import jcoexp as jx
-import jcoexp.cli
-from jcoexp.cli.base import app
+from jcoexp.cli.commands import app
 
 
 @pytest.fixture

@@ -5,8 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import jcoexp as jx
-from jcoexp.cli import analyses, experiments, files, methods, modules  # noqa: F401 (they add the commands)
-from jcoexp.cli.base import app
+from jcoexp.cli.commands import app
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

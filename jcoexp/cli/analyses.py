@@ -4,28 +4,14 @@ import inspect
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter
 
 import jcoexp as jx
-from jcoexp.cli.base import Output, app, with_flags
+from jcoexp.cli.base import Output, with_flags
 from jcoexp.errors import listing, suggestion
 from jcoexp.options import Options, analyses, edges
 from jcoexp.options.text import as_flags, from_text
 
-GROUP = Group("Analyses of a result", sort_key=1)
-ANALYSES: dict[str, tuple[type[Options], str]] = {
-    "variable_degree": (analyses.DegreeOptions, "List the genes whose degree varies most."),
-    "hubs": (analyses.DegreeOptions, "List the genes with the most edges."),
-    "variable_edges": (edges.VariableEdgeOptions, "Test which edges vary within a tissue."),
-    "differential_edges": (edges.DifferentialEdgeOptions, "Compare edges between groups."),
-    "module_connectivity": (edges.ConnectivityOptions, "Measure modules' wiring in each cell."),
-    "enrich": (analyses.EnrichOptions, "Test modules or gene lists against a GMT file."),
-    "module_clusters": (analyses.StateOptions, "Cluster cells by module scores, with a UMAP."),
-    "cluster_markers": (analyses.MarkerOptions, "List the marker genes of clusters of cells."),
-    "compare_scores": (analyses.ScoreComparisonOptions, "Compare module scores between groups."),
-    "compare_modules": (analyses.ModuleComparisonOptions, "Compare the modules of several fits."),
-    "survival": (analyses.SurvivalOptions, "Relate a module's score to survival in a cohort."),
-}
 ROWS_PRINTED = 60
 
 TableOutput = Annotated[
@@ -45,17 +31,18 @@ Plot = Literal[
 ]  # fmt: skip
 
 
-def _add_analysis(name: str, model: type[Options], summary: str) -> None:
+def _command(name: str, model: type[Options]) -> Any:
+    """The command of the function of ``jx.tl`` that has this name and these options."""
+
     def command(source: Source, /, *, output: TableOutput = None, **options: Any) -> None:
-        _analyse(name, source, output, None, options)
+        _analyse(name, model, source, output, None, options)
 
     def saving(
         source: Source, /, *, output: TableOutput = None, save: Saved = None, **options: Any
     ) -> None:
-        _analyse(name, source, output, save, options)
+        _analyse(name, model, source, output, save, options)
 
     chosen: Any = saving if name == "module_clusters" else command
-    chosen.__name__, chosen.__doc__ = name, summary
     flagged: Any = with_flags(model)(chosen)
     required = {key for key, field in model.model_fields.items() if field.is_required()}
     flagged.__signature__ = inspect.Signature(
@@ -64,21 +51,35 @@ def _add_analysis(name: str, model: type[Options], summary: str) -> None:
             for each in flagged.__signature__.parameters.values()
         ]
     )
-    app.command(flagged, group=GROUP)
+    return flagged
 
 
-for _name, (_model, _summary) in ANALYSES.items():
-    _add_analysis(_name, _model, _summary)
+variable_degree = _command("variable_degree", analyses.DegreeOptions)
+hubs = _command("hubs", analyses.DegreeOptions)
+variable_edges = _command("variable_edges", edges.VariableEdgeOptions)
+differential_edges = _command("differential_edges", edges.DifferentialEdgeOptions)
+module_connectivity = _command("module_connectivity", edges.ConnectivityOptions)
+enrich = _command("enrich", analyses.EnrichOptions)
+module_clusters = _command("module_clusters", analyses.StateOptions)
+cluster_markers = _command("cluster_markers", analyses.MarkerOptions)
+compare_scores = _command("compare_scores", analyses.ScoreComparisonOptions)
+compare_modules = _command("compare_modules", analyses.ModuleComparisonOptions)
+survival = _command("survival", analyses.SurvivalOptions)
 
 
 def _analyse(
-    name: str, source: Path, output: Path | None, save: Path | None, options: dict[str, Any]
+    name: str,
+    model: type[Options],
+    source: Path,
+    output: Path | None,
+    save: Path | None,
+    options: dict[str, Any],
 ) -> None:
     from jcoexp.io.table_writer import table_suffix
 
     if name == "compare_modules":
         options.setdefault("label", source.stem)
-    ANALYSES[name][0].parse(options)
+    model.parse(options)
     if output is not None:
         table_suffix(output)
         require_other(output, source, options.get("list_file"), options.get("bulk"))
@@ -121,7 +122,6 @@ def require_other(output: Path, *inputs: Any) -> None:
         raise jx.InputError(f"The output {output} is an input. Name another file.")
 
 
-@app.command(group=GROUP)
 def plot(
     kind: Plot,
     source: Path,
@@ -131,10 +131,7 @@ def plot(
     thresholded: Annotated[bool, Parameter(negative=())] = False,
     **options: str,
 ) -> None:
-    """Draw one plot of a result or of a table.
-
-    For example: jcoexp plot edge result.h5ad Pak3 Grpr -o edge.png
-
+    """
     Parameters
     ----------
     kind
@@ -195,7 +192,6 @@ def _arguments(
     return dict(create_model("PlotOptions", __base__=Options, **fields).parse(typed))
 
 
-@app.command(group=GROUP)
 def report(
     source: Path,
     /,
@@ -203,8 +199,7 @@ def report(
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     gene_sets: Path | None = None,
 ) -> None:
-    """Write one self-contained HTML page about a result or a sweep.
-
+    """
     Parameters
     ----------
     source

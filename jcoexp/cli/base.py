@@ -1,23 +1,15 @@
-"""The application, and flags made from option models."""
+"""Flags made from option models."""
 
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
 
-from cyclopts import App, Group, Parameter
+from cyclopts import Group, Parameter
 
 import jcoexp as jx
 from jcoexp.options import Options, PrepareOptions, ReadOptions
 from jcoexp.options.text import as_flags, from_text, to_text
-
-app = App(
-    name="jcoexp",
-    help=jx.__doc__,
-    version=jx.__version__,
-    help_format="plaintext",
-    result_action="return_value",
-)
 
 Output = Annotated[Path, Parameter(alias="-o")]
 Command = Callable[..., Any]

@@ -6,11 +6,10 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import jcoexp as jx
-from jcoexp.cli.base import app, with_flags
+from jcoexp.cli.base import with_flags
 from jcoexp.options import DeviceOptions
 
 
-@app.command
 def run(
     config: Path,
     /,
@@ -20,8 +19,7 @@ def run(
         list[str] | None, Parameter(name="--set", negative=(), json_list=False)
     ] = None,
 ) -> int:
-    """Run the trials of a config that are not yet finished. The status is 1 if any fails.
-
+    """
     Parameters
     ----------
     config
@@ -36,18 +34,14 @@ def run(
     return 1 if len(results.failed) else 0
 
 
-@app.command
 def devices() -> None:
-    """List the devices that JAX sees."""
     from jcoexp.hardware import describe
 
     print(*describe(), sep="\n")
 
 
-@app.command
 @with_flags(DeviceOptions)
 def check(**options: Any) -> int:
-    """Run both methods on a device and on the CPU. The status is 1 if they disagree."""
     from jcoexp.hardware import differences
 
     backend = jx.devices.Backend.of(DeviceOptions.parse(options))

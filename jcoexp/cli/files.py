@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 from cyclopts import App
 
 import jcoexp as jx
-from jcoexp.cli.base import Output, app, options_of, with_flags
+from jcoexp.cli.base import Output, options_of, with_flags
 from jcoexp.options import NetworkExportOptions, PrepareOptions, ReadOptions
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-export = App(name="export", help="Write a result for other programs.")
-app.command(export)
+export = App(name="export")
 
 
 def load(sources: Sequence[Path], output: Path, options: Mapping[str, Any]) -> "AnnData":
@@ -39,11 +38,9 @@ def load(sources: Sequence[Path], output: Path, options: Mapping[str, Any]) -> "
     return prepared
 
 
-@app.command
 @with_flags(ReadOptions, PrepareOptions)
 def convert(*sources: Path, output: Output, **options: Any) -> None:
-    """Read data of any format, filter or cluster it if asked, and save it as AnnData.
-
+    """
     Parameters
     ----------
     sources

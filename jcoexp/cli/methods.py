@@ -4,15 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import jcoexp as jx
-from jcoexp.cli.base import Output, app, options_of, with_flags
+from jcoexp.cli.base import Output, options_of, with_flags
 from jcoexp.cli.files import load
 from jcoexp.options import CssnOptions, PrepareOptions, ReadOptions, SclmOptions
 
 
-@app.command
 def demo(*, output: Output = Path("jcoexp-demo")) -> None:
-    """Run both methods on simulated data, and save a result and a figure for each.
-
+    """
     Parameters
     ----------
     output
@@ -24,11 +22,9 @@ def demo(*, output: Output = Path("jcoexp-demo")) -> None:
         print(line, flush=True)
 
 
-@app.command
 @with_flags(CssnOptions, ReadOptions, PrepareOptions)
 def cssn(source: Path, /, *, output: Output, **options: Any) -> None:
-    """Give every cell of a spatial slice its own gene network.
-
+    """
     Parameters
     ----------
     source
@@ -44,11 +40,9 @@ def cssn(source: Path, /, *, output: Output, **options: Any) -> None:
     print(f"{jx.get.networks(adata, key)} written to {output}")
 
 
-@app.command
 @with_flags(SclmOptions, ReadOptions, PrepareOptions)
 def sclm(*sources: Path, output: Output, **options: Any) -> None:
-    """Find gene modules that one or several count datasets share.
-
+    """
     Parameters
     ----------
     sources

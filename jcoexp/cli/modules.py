@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import jcoexp as jx
-from jcoexp.cli.analyses import GROUP, TableOutput, require_other
-from jcoexp.cli.base import Output, app, options_of, with_flags
+from jcoexp.cli.analyses import TableOutput, require_other
+from jcoexp.cli.base import Output, options_of, with_flags
 from jcoexp.options import ReadOptions
 from jcoexp.options.new_data import PreservationOptions, ScoreOptions
 
@@ -15,7 +15,6 @@ Data = Annotated[Path, Parameter(help="The cells or bulk samples, in any format 
 MODULES = "What jcoexp sclm wrote, a GMT file, or a table with the columns module and gene."
 
 
-@app.command(group=GROUP)
 @with_flags(ScoreOptions, ReadOptions)
 def score_modules(
     source: Data,
@@ -25,8 +24,7 @@ def score_modules(
     modules: Annotated[Path | None, Parameter(help=f"{MODULES} By default the data's own.")] = None,
     **options: Any,
 ) -> None:
-    """Write every cell's score for every module, and print the modules' coverage.
-
+    """
     Parameters
     ----------
     output
@@ -40,7 +38,6 @@ def score_modules(
     print(f"{coverage.round(2).to_string()}\nScores of {len(scores):,} cells written to {output}")
 
 
-@app.command(group=GROUP)
 @with_flags(PreservationOptions, ReadOptions)
 def module_preservation(
     source: Data,
@@ -50,7 +47,6 @@ def module_preservation(
     output: TableOutput = None,
     **options: Any,
 ) -> None:
-    """Test whether modules hold together in other data."""
     own = options_of(PreservationOptions, options)
     table = jx.tl.module_preservation(*_inputs(source, modules, output, options), **own)
     if output is not None:
