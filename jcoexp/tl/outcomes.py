@@ -47,7 +47,9 @@ def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     try:
         from lifelines.statistics import logrank_test
     except ImportError as error:
-        raise InputError("Survival needs lifelines: pip install 'jcoexp[survival]'.") from error
+        raise InputError(
+            'Survival needs lifelines: pip install ".[survival]" in the checkout.'
+        ) from error
 
     if settings.lists is None and settings.list_file is None:
         lists = get.gene_lists(adata, settings.key)
