@@ -56,7 +56,8 @@ def write_streamed(adata: ad.AnnData, path: Path) -> None:
             root["raw"].attrs.update({"encoding-type": "raw", "encoding-version": "0.1.0"})
         for name, matrix in _matrices(adata).items():
             if matrix is not None:
-                _copy(matrix, root, name)
+                folder, _, key = name.rpartition("/")  # anndata 0.13 takes no path as a key
+                _copy(matrix, root[folder] if folder else root, key)
     if as_zarr:
         zarr.consolidate_metadata(path)
 
@@ -80,7 +81,7 @@ def _copy(matrix: Any, root: Any, name: str) -> None:
             else:
                 ad.io.sparse_dataset(root[name]).append(part)
     else:
-        create = root.create_dataset if isinstance(root, h5py.File) else root.create_array
+        create = root.create_dataset if isinstance(root, h5py.Group) else root.create_array
         array = create(name, shape=matrix.shape, dtype=matrix.dtype)
         array.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
         for rows in row_spans(matrix):

@@ -50,7 +50,7 @@ def module_slots(
         return full
 
     def named(labels: np.ndarray) -> pd.Categorical:
-        return pd.Categorical.from_codes(of_all_genes(labels, -1), pd.Index(names, dtype=object))
+        return pd.Categorical.from_codes(of_all_genes(labels, -1), pd.Index(names, dtype=str))
 
     var: dict[str, Any] = dict.fromkeys(PLACES) | {"acceptance": of_all_genes(fit.acceptance)}
     varm: dict[str, Any] = dict.fromkeys(["intercept", "effects"]) | {
