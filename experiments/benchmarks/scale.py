@@ -49,9 +49,9 @@ def cases() -> list[Case]:
         *degrees((20_000, 5_000, 20)),
         *modules((10_000, 2_000, 10, 14)),
         *modules((100_000, 2_000, 10, 14)),
-        *modules((25_000, 1_000, 10, 14), paper="n_modules=15"),
+        *modules((50_000, 1_000, 10, 14), paper="n_modules=15"),
         *modules(
-            (25_000, 1_000, 10, 14), ", no warm start", paper="n_modules=15, warm_start=False"
+            (50_000, 1_000, 10, 14), ", no warm start", paper="n_modules=15, warm_start=False"
         ),
     ]
 

@@ -97,6 +97,5 @@ def weights_of(points: np.ndarray, anchors: np.ndarray, backend: Backend) -> np.
         found = np.asarray(barycentric(backend.shard(prepared(points[cells]), size), *shared))
         weights[cells] = found[: cells.stop - cells.start, : len(anchors)]
 
-    for _ in backend.map(work, spans(len(points), size), "Weights"):
-        pass
+    backend.each(work, spans(len(points), size), "Weights")
     return weights

@@ -121,10 +121,11 @@ def type_moments(expression: Expression, backend: Backend) -> tuple[Standardizer
         processes.gathered(np.array(each)) for each in zip(*pieces, strict=True)
     )
     triangles = processes.summed(triangles)
-    moments = np.zeros((2, n_types, n_genes))
-    for kind, triangle in enumerate(triangles):
-        moments[:, kind] = _finish(triangle, means[kinds == kind], counts[kinds == kind])
-    return Standardizer(*moments), triangles
+    moments = backend.each(
+        lambda kind: _finish(triangles[kind], means[kinds == kind], counts[kinds == kind]),
+        range(n_types),
+    )
+    return Standardizer(*np.stack(moments, axis=1)), triangles
 
 
 def _scatters(

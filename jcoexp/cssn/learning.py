@@ -10,13 +10,13 @@ import jax
 import numpy as np
 
 from jcoexp.cssn import anchors, features, profiles
-from jcoexp.cssn.moments import each
 from jcoexp.cssn.priors import Estimate, Tissue
 from jcoexp.cssn.shrinkage import Noisy
 from jcoexp.cssn.slopes import Sums, best_blend, blended, shrunk_slopes, spread_of_new, trust_in
 from jcoexp.cssn.spectra import Whitening, floored, unit_diagonal
 from jcoexp.devices import processes, row_spans, spans
 from jcoexp.pairs import to_triangle
+from jcoexp.pairs.squares import by_connectivity
 
 MOST_SAMPLED = 2**15
 ONE_IN, MOST_HELD = 6, 2048
@@ -53,8 +53,7 @@ class Sample(NamedTuple):
         values, held_values = tissue.standardized(train[order]), tissue.standardized(held)
         overall = Sums.of(values, np.ones((len(train), 1), values.dtype), tissue.backend)
         correlation = overall.second[0] / len(train)
-        connectivity = np.einsum("gh,gh->g", correlation, correlation, dtype=np.float64)
-        ranked, whitening = np.argsort(-connectivity), Whitening.of(correlation, len(train))
+        ranked, whitening = by_connectivity(correlation), Whitening.of(correlation, len(train))
         return cls(
             train[order], order % 2 == 0, held, values, held_values, overall, whitening, ranked
         )
@@ -122,9 +121,7 @@ def _scores(design: features.Block, found: profiles.Profiles, tissue: Tissue) ->
     """Every cell's profiles, made orthonormal over the fitted cells in order of strength."""
     cells, observed = np.arange(len(tissue.types)), tissue.expression.observed
     parts = spans(len(cells), 2**13)
-    scores = np.vstack(
-        each(lambda s: design.of(cells[s]) @ found.directions, parts, tissue.backend)
-    )
+    scores = np.vstack(tissue.backend.each(lambda s: design.of(cells[s]) @ found.directions, parts))
     scores -= scores[observed].mean(axis=0)
     gram = scores[observed].T @ scores[observed] / observed.sum()
     kept: list[int] = []
@@ -151,7 +148,7 @@ def _slopes(scores: np.ndarray, sample: Sample, tissue: Tissue) -> Noisy:
     overall, varying = sample.overall, varying_sums(sample.train, sample.train_values)
     others = sums(sample.held, sample.held_values)
     genes = np.sort(sample.ranked[:: -(-n_genes // TRUST_GENES)])
-    seen, trial = shrunk_slopes(overall.of_genes(genes), varying.of_genes(genes), rounds=1)
+    seen, trial = shrunk_slopes(overall.of_genes(genes), varying.of_genes(genes), 1, backend)
     blend = best_blend(trial.value[0], seen.value[0], sample.held_values[:, genes])
     trust = trust_in(trial.value[1:], others[1].of_genes(genes))
     sizes = np.bincount(tissue.types[tissue.order], minlength=tissue.types.max() + 1)
@@ -174,7 +171,7 @@ def _slopes(scores: np.ndarray, sample: Sample, tissue: Tissue) -> Noisy:
     overall, varying = processes.summed(others)
     del others
 
-    seen, slopes = shrunk_slopes(overall, varying, rounds=2 if n_genes <= 2 * TRUST_GENES else 1)
+    seen, slopes = shrunk_slopes(overall, varying, 2 if n_genes <= 2 * TRUST_GENES else 1, backend)
     slopes.value[1:] *= trust[:, None, None]
     slopes.value[0] = blended(slopes.value[0], seen.value[0], blend)
     slopes.variance[0] += blend.sample**2 * seen.variance[0]
@@ -211,4 +208,4 @@ def _anchored(slopes: Noisy, scores: Scores, whitening: Whitening, tissue: Tissu
         np.fill_diagonal(covariance, 1)
         return to_triangle(covariance), shared_error + error
 
-    return Estimate(weights, *map(np.array, zip(*each(work, list(chosen), backend), strict=True)))
+    return Estimate(weights, *map(np.array, zip(*backend.each(work, list(chosen)), strict=True)))

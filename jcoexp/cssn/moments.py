@@ -1,6 +1,7 @@
 """Weighted sums of the products x_g x_h, from which the prior is learned and edges are tested."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 import jax
@@ -8,14 +9,14 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import sparse
 
-from jcoexp.devices import Backend, compiled, dense, pad_rows, processes, spans
+from jcoexp.devices import Backend, compiled, dense, pad_rows, processes
 
 CELLS_A_BLOCK = 512
 
 
 @compiled
 def weighted_scatter(
-    values: Float[Array, "cells genes"], weight: Float[Array, " cells"]
+    values: Float[Array, "cells genes"], weight: Float[Array | np.ndarray, " cells"]
 ) -> Float[Array, "genes genes"]:
     """Σᵢ wᵢ xᵢ xᵢᵀ."""
     return (weight[:, None] * values).T @ values
@@ -26,26 +27,23 @@ def product_sums(values: np.ndarray, weights: np.ndarray, backend: Backend) -> n
 
     A column costs nothing in a block of cells where it is zero, so put like cells side by side.
     """
-    # With many genes, adding up the results costs as much as making them from a few cells.
-    large = backend.accelerated or values.shape[1] > 2 * CELLS_A_BLOCK
-    size = CELLS_A_BLOCK * len(backend.devices) * (4 if large else 1)
-    blocks = [backend.shard(values[cells], size, keep=True) for cells in spans(len(values), size)]
-    columns = np.ascontiguousarray(pad_rows(weights, size * len(blocks)).T, backend.dtype)
-    columns = columns.reshape(weights.shape[1], len(blocks), size)
+    # Long blocks are quicker, unless they hide zeros. With many genes they are quicker even so.
+    short = CELLS_A_BLOCK * len(backend.devices)
+    prefers_long = backend.accelerated or values.shape[1] > 2 * CELLS_A_BLOCK or weights.all()
+    n_long = (len(values) + short - 1) // (4 * short) if prefers_long else 0
+    sizes = [4 * short] * n_long + [short] * -((4 * short * n_long - len(values)) // short)
+    parts = [slice(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
+    blocks = [backend.shard(values[part], part.stop - part.start, keep=True) for part in parts]
+    columns = np.ascontiguousarray(pad_rows(weights, sum(sizes)).T, backend.dtype)
     sums = np.zeros((len(columns), values.shape[1], values.shape[1]), backend.dtype)
 
     def work(column: int) -> None:
-        for block, weight in zip(blocks, columns[column], strict=True):
-            if weight.any():
+        for block, part in zip(blocks, parts, strict=True):
+            if (weight := columns[column, part]).any():
                 sums[column] += np.asarray(weighted_scatter(block, weight))
 
-    each(work, range(len(columns)), backend)
+    backend.each(work, range(len(columns)))
     return sums
-
-
-def each(work: Callable[[Any], Any], items: Sequence[Any], backend: Backend) -> list[Any]:
-    """The results of ``work`` on all items, made side by side."""
-    return list(backend.map(work, items))
 
 
 def from_all_processes(

@@ -117,8 +117,7 @@ class Neighbourhoods:
                 counts[np.arange(len(rows)), kinds[rows]] -= counts.sum(axis=1) > 1
                 proportions[index.cells[rows]] = counts / counts.sum(axis=1, keepdims=True)
 
-            for _ in backend.map(work, index.blocks(), "Neighbours"):
-                pass
+            backend.each(work, index.blocks(), "Neighbours")
         return proportions
 
     def around(self, places: np.ndarray, number: int = 0) -> sparse.csr_array:

@@ -55,10 +55,11 @@ def with_panel(
         if len(cells) < FEWEST_CELLS:
             return np.zeros(2 * n_genes + 1)
         block = from_all_processes(
-            lambda rows: dense(read_rows(counts, rows), np.float64), cells, len(types)
+            lambda rows: dense(read_rows(counts, rows), backend.dtype), cells, len(types)
         )
         residuals = model(block, cells)
-        return _move(residuals, (residuals - deeper(block, cells)).mean(axis=0), depth[cells])
+        response = (residuals - deeper(block, cells)).mean(axis=0, dtype=np.float64)
+        return _move(residuals.astype(np.float64), response, depth[cells])
 
     moves = np.array(list(backend.map(of_type, range(n_types), in_step=jax.process_count() > 1)))
     loading, by_gene, by_depth = moves[:, :n_genes], moves[:, n_genes:-1], moves[:, -1]
@@ -67,7 +68,7 @@ def with_panel(
         residuals = model(dense(read_rows(counts, cells), backend.dtype), cells)
         return np.einsum("cg,cg->c", residuals, by_gene[types[cells]])
 
-    excess = processes.gathered(np.concatenate(list(backend.map(work, own_parts(counts), "Panel"))))
+    excess = processes.gathered(np.concatenate(backend.each(work, own_parts(counts), "Panel")))
     type_of_group = np.zeros(len(n_cells), int)
     type_of_group[model.group] = types
     return replace(model, excess=excess + by_depth[types] * depth, loading=loading[type_of_group])

@@ -5,12 +5,14 @@ one of several scales. The chance of each case is fitted over all pairs, as a fu
 alike the two genes' other edges are.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import squareform
 
-from jcoexp.devices import spans
-from jcoexp.pairs import from_triangle, to_triangle
+from jcoexp.devices import Backend, spans
+from jcoexp.pairs.squares import by_connectivity
 
 SCALES = np.array([0.1, 0.5, 2, 8, 32, 128, 1024], np.float32)
 """Prior variances, as multiples of the mean one."""
@@ -31,43 +33,44 @@ class Noisy(NamedTuple):
     variance: np.ndarray
 
 
-def shrink(slopes: Noisy, n_cells: float, rounds: int) -> Noisy:
+def shrink(slopes: Noisy, n_cells: float, rounds: int, backend: Backend) -> Noisy:
     """The posterior of ``slopes × genes × genes``, with zeros on the diagonal.
 
     Each of the ``rounds`` takes its prior means from the networks of the round before.
     """
-    n_genes = slopes.value.shape[-1]
-    off = to_triangle(~np.eye(n_genes, dtype=bool))
-    seen = Noisy(*(to_triangle(each)[:, off] for each in slopes))
-    # An even sample of pairs that does not depend on the order of the genes.
-    rank = np.argsort(np.argsort((slopes.value[0].astype(np.float64) ** 2).sum(axis=1)))
-    stride = -(-off.sum() // MOST_FITTED)
-    fitted = np.flatnonzero(to_triangle((rank[:, None] + rank) % stride == 0)[off])
+    n_genes, seen = slopes.value.shape[-1], Noisy(*map(_pairs, slopes))
+    rank = np.argsort(by_connectivity(slopes.value[0])[::-1])  # for an even sample of pairs
+    rank %= (stride := -(-seen.value.shape[1] // MOST_FITTED))
+    fitted = np.flatnonzero(_pairs([rank[:, None] == -rank % stride]))
 
-    def squares(values: np.ndarray) -> np.ndarray:
-        triangles = np.zeros((len(values), len(off)), values.dtype)
-        triangles[:, off] = values
-        return from_triangle(triangles)
-
-    posterior = mixture(seen, np.zeros_like(seen.value), None, fitted)
+    posterior = mixture(seen, np.zeros_like(seen.value), None, fitted, backend)
     # With more genes than cells, the paths between two genes rebuild the pair's own noise.
     for _ in range(rounds if 3 < n_genes <= n_cells else 0):
-        networks = squares(posterior.value)
+        networks = _squares(posterior.value)
         # By Tweedie's formula, this is how much of an error in the data reaches the estimate.
-        passed = squares(
+        passed = _squares(
             np.minimum(posterior.variance / seen.variance, 1) / np.float32(np.sqrt(n_cells))
         )
-        centre = _suggested(networks, passed, slopes.value, seen, off)
-        posterior = mixture(seen, centre, to_triangle(_likeness(networks))[off], fitted)
+        centre = _suggested(networks, passed, slopes.value, seen)
+        posterior = mixture(seen, centre, _pairs([_likeness(networks)])[0], fitted, backend)
     # In a module of correlation ρ, a share of about 2ρ of a pair's error is common to its neighbours. That
     # passes for structure, and is in the estimate without being in the mixture's variance. The
     # factor is 3 because whitening has made the slopes smaller than ρ.
     common = np.minimum(3 * np.linalg.norm(posterior.value, axis=0), 1) * seen.variance
-    return Noisy(squares(posterior.value), squares(posterior.variance + common))
+    return Noisy(_squares(posterior.value), _squares(posterior.variance + common))
+
+
+def _pairs(squares: Iterable[np.ndarray]) -> np.ndarray:
+    """The entries above the diagonal of each square."""
+    return np.array([squareform(square, checks=False) for square in squares])
+
+
+def _squares(pairs: np.ndarray) -> np.ndarray:
+    return np.array([squareform(each) for each in pairs])
 
 
 def _suggested(
-    networks: np.ndarray, passed: np.ndarray, raw: np.ndarray, seen: Noisy, off: np.ndarray
+    networks: np.ndarray, passed: np.ndarray, raw: np.ndarray, seen: Noisy
 ) -> np.ndarray:
     """Each slope as predicted by the paths of two and three edges between the pair's genes.
 
@@ -87,7 +90,7 @@ def _suggested(
         own = network @ network.T
         if number == 0:
             own -= raw[0] * (passed[0] @ passed[0].T)
-        paths = np.array([to_triangle(p + p.T)[off] for p in (two - echo, three, own)])
+        paths = _pairs(p + p.T for p in (two - echo, three, own))
         scaled = paths / variance
         normal, target = (scaled @ paths.T).astype(np.float64), scaled @ value
         multiples = np.linalg.solve(
@@ -108,7 +111,11 @@ def _likeness(networks: np.ndarray) -> np.ndarray:
 
 
 def mixture(
-    seen: Noisy, centre: np.ndarray, likeness: np.ndarray | None, fitted: np.ndarray
+    seen: Noisy,
+    centre: np.ndarray,
+    likeness: np.ndarray | None,
+    fitted: np.ndarray,
+    backend: Backend,
 ) -> Noisy:
     """The posterior of ``slopes × pairs``, under the mixture that fits the ``fitted`` pairs."""
     value, variance = seen
@@ -119,11 +126,8 @@ def mixture(
 
     def evidence(pairs: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
         """Cases × pairs likelihoods, and knots × pairs weights."""
-        own, noise, apart = (
-            value[:, pairs],
-            variance[:, pairs],
-            (value[:, pairs] - centre[:, pairs]) ** 2,
-        )
+        own, noise = value[:, pairs], variance[:, pairs]
+        apart = (own - centre[:, pairs]) ** 2
         deviance = [(own**2 / noise).sum(axis=0)]
         deviance += [(apart / (noise + p) + np.log(1 + p / noise)).sum(axis=0) for p in priors]
         # Below e⁻⁴⁰ nothing changes, except that subnormal numbers slow the arithmetic.
@@ -141,7 +145,8 @@ def mixture(
         chances = (chances + 1e-6) / chances.sum(axis=0)
 
     posterior = Noisy(np.empty_like(value), np.empty_like(value))
-    for pairs in spans(value.shape[1], PAIRS_A_BLOCK):
+
+    def work(pairs: slice) -> None:
         likelihood, near = evidence(pairs)
         chance = (chances @ near) * likelihood
         chance /= chance.sum(axis=0)
@@ -154,8 +159,8 @@ def mixture(
             square += share * own**2
         mean = present * middle + gain * apart
         second = present * middle**2 + apart * (2 * gain * middle + square * apart) + gain * noise
-        posterior.value[:, pairs], posterior.variance[:, pairs] = (
-            mean,
-            np.maximum(second - mean**2, 0),
-        )
+        posterior.value[:, pairs] = mean
+        posterior.variance[:, pairs] = np.maximum(second - mean**2, 0)
+
+    backend.each(work, spans(value.shape[1], PAIRS_A_BLOCK))
     return posterior

@@ -62,18 +62,19 @@ class Blend(NamedTuple):
     floor: float
 
 
-def shrunk_slopes(overall: Sums, varying: Sums, rounds: int) -> tuple[Noisy, Noisy]:
+def shrunk_slopes(
+    overall: Sums, varying: Sums, rounds: int, backend: Backend
+) -> tuple[Noisy, Noisy]:
     """The pooled correlation as it was seen; then it and the whitened slopes, shrunk."""
     seen, slopes = overall.slopes(), varying.slopes()
     slopes.value[0], slopes.variance[0] = seen.value[0], seen.variance[0]
-    shrunk = shrink(slopes, overall.gram[0, 0], rounds)
+    shrunk = shrink(slopes, overall.gram[0, 0], rounds, backend)
     if len(slopes.value) > 1:
         variances = Noisy(*(np.einsum("kgg->kg", part[1:]).copy() for part in slopes))
         everything = np.arange(variances.value.shape[1])
         centre = np.broadcast_to(variances.value.mean(axis=1, keepdims=True), variances.value.shape)
-        np.einsum("kgg->kg", shrunk.value[1:])[:] = mixture(
-            variances, centre, None, everything
-        ).value
+        diagonals = np.einsum("kgg->kg", shrunk.value[1:])
+        diagonals[:] = mixture(variances, centre, None, everything, backend).value
     return seen, shrunk
 
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from jcoexp.pairs.squares import leading_axes
+
 MOST_AXES = 64
 
 
@@ -22,12 +24,9 @@ class Whitening(NamedTuple):
     @classmethod
     def of(cls, correlation: np.ndarray, n_cells: int) -> "Whitening":
         """Bring eigenvalues down to the largest that noise gives (Marchenko and Pastur)."""
-        n_genes = len(correlation)
-        top = max(n_genes - MOST_AXES, 0), n_genes - 1
-        spread, axes = linalg.eigh(correlation, subset_by_index=top)
-        edge = (1 + np.sqrt(n_genes / n_cells)) ** 2
-        factors = np.sqrt(edge / np.maximum(spread[::-1], edge))
-        return cls(np.ascontiguousarray(axes[:, ::-1]), factors.astype(axes.dtype))
+        spread, axes = leading_axes(correlation, MOST_AXES)
+        edge = (1 + np.sqrt(len(correlation) / n_cells)) ** 2
+        return cls(axes, np.sqrt(edge / np.maximum(spread, edge)).astype(axes.dtype))
 
     def inverse(self) -> "Whitening":
         return Whitening(self.axes, 1 / self.factors)

@@ -151,6 +151,10 @@ class Backend:
         results = _in_threads(run, items, threads) if threads > 1 else map(run, items)
         return iter(self.progress(results, len(items), label) if label else results)
 
+    def each(self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> list[R]:
+        """All the results of `map`."""
+        return list(self.map(work, items, label))
+
 
 def _over(devices: Sequence[Any], *axes: str | None) -> Any:
     if len(devices) == 1:

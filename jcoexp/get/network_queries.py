@@ -64,8 +64,13 @@ class Networks:
         rows, columns = self._cells(cells), self._genes(genes)
         subject = f"Degrees of {len(rows):,} cells × {len(columns):,} genes"
         require_memory(2 * len(rows) * len(columns), subject, "Pass fewer cells or genes.")
-        kept = None if genes is None else columns
-        values = pairs.degree(self.sweep(), rows, self.threshold, kept)
+        if genes is None:
+            values = pairs.degree(self.sweep(), rows, self.threshold)
+        else:  # with these genes first, the pairs among the others need no visit
+            first, places = np.unique(columns, return_inverse=True)
+            order = np.append(self._positions[first], np.delete(self._positions, first))
+            sweep = pairs.Sweep(self._source, order, self._backend, len(first))
+            values = pairs.degree(sweep, rows, self.threshold, places)
         return pd.DataFrame(values, self.cells[rows], self.genes[columns], copy=False)
 
     def edge(self, first: Any, second: Any, cells: Any = None) -> pd.Series:

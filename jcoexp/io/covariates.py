@@ -1,4 +1,4 @@
-"""Columns of ``obs`` as the covariates of scLM."""
+"""Columns of ``obs`` as covariates."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,6 @@ import pandas as pd
 from jcoexp.errors import InputError
 from jcoexp.io.columns import labels, numbers, require_key
 
-MOST_COLUMNS = 32
-"""Each is one more dimension of every gene's chain."""
-
 
 @dataclass(frozen=True)
 class Covariates:
@@ -19,17 +16,29 @@ class Covariates:
     table: pd.DataFrame
 
     @classmethod
-    def of(cls, obs: pd.DataFrame, keys: str | list[str] | None) -> "Covariates":
-        columns = {}
+    def of(
+        cls, obs: pd.DataFrame, keys: str | list[str] | None, most: int, instead: str
+    ) -> "Covariates":
+        """At most ``most`` columns. ``instead`` names the option that takes many labels."""
+
+        def require_few(n_columns: int) -> None:
+            if n_columns > most:
+                raise InputError(
+                    f"covariates={keys!r} make {n_columns:,} columns, and at most {most} can be "
+                    f"fitted. Give a column of many labels as {instead}; if it holds numbers, "
+                    "convert it with pd.to_numeric."
+                )
+
+        columns: dict[str, np.ndarray] = {}
         for key in [keys] if isinstance(keys, str) else keys or []:
             require_key(obs, key, "covariates", "adata.obs")
             if pd.api.types.is_numeric_dtype(obs[key]):
                 columns[key] = numbers(obs, key, "covariates")
                 continue
             codes, names = labels(obs, key, "covariates")
-            _require_few(len(names) - 1, keys)
+            require_few(len(columns) + len(names) - 1)
             columns |= {f"{key}={name}": codes == k for k, name in enumerate(names) if k}
-        _require_few(len(columns), keys)
+        require_few(len(columns))
         return cls(pd.DataFrame(columns, pd.RangeIndex(len(obs)), dtype=float))
 
     @property
@@ -45,11 +54,3 @@ class Covariates:
     def standardised(self) -> np.ndarray:
         """What is fitted. The effects that are stored are those of the columns as given."""
         return (self.table.to_numpy() - self.centre) / self.scale
-
-
-def _require_few(n_columns: int, keys: object) -> None:
-    if n_columns > MOST_COLUMNS:
-        raise InputError(
-            f"covariates={keys!r} make {n_columns:,} columns, and at most {MOST_COLUMNS} can be "
-            "fitted. Give a column of many labels as batch_key."
-        )

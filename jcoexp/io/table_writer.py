@@ -102,13 +102,17 @@ def _write_arrow(blocks: Iterator[pd.DataFrame], path: Path, suffix: str) -> int
         if names.dtype.kind != "O":
             return pa.array(names).take(pa.array(codes, mask=codes < 0))
         words = pa.array([text(str(name)) for name in names], pa.string())
-        return words.take(pa.array(codes, mask=codes < 0))
+        return pa.DictionaryArray.from_arrays(pa.array(codes, pa.int32(), codes < 0), words)
 
     tables = (pa.table({text(name): column(block[name]) for name in block}) for block in blocks)
     first, n_rows = next(tables), 0
     with pa.output_stream(path, "gzip" if suffix.endswith(".gz") else None) as stream:
         if suffix == ".parquet":
-            writer = parquet.ParquetWriter(stream, first.schema, compression="zstd")
+            # Without Arrow's own schema, a dictionary of words is read back as plain text.
+            words = [field.name for field in first.schema if pa.types.is_dictionary(field.type)]
+            writer = parquet.ParquetWriter(
+                stream, first.schema, compression="zstd", use_dictionary=words, store_schema=False
+            )
         else:
             style = csv.WriteOptions(delimiter="\t" if ".tsv" in suffix else ",")
             writer = csv.CSVWriter(stream, first.schema, write_options=style)

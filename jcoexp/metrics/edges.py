@@ -3,20 +3,21 @@
 The truth is a row a cell of ``np.packbits`` over ``np.triu_indices(n_genes, 1)``.
 """
 
-from collections.abc import Sized
+from collections.abc import Callable, Sized
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Int
 
 from jcoexp.devices import processes
 from jcoexp.errors import InputError
 from jcoexp.metrics.direction import metric
-from jcoexp.pairs import Sweep, Tile, Tiling
-from jcoexp.pairs.reducers import Scores, is_edge
+from jcoexp.pairs import Reducer, Sweep, Tile, Tiling
+from jcoexp.pairs.reducers import Scores, as_bytes, count, is_edge
 
 # A score s is binned by the leading bits of its odds s / (1 − s) as a float32: 128 bins an octave,
 # so that topological overlaps near 0 and probabilities near 1 are both resolved.
@@ -83,9 +84,9 @@ def confusion(networks: Scored, truth: np.ndarray, kept: np.ndarray | None = Non
 
     If the networks have only some of the truth's genes, ``kept`` is a mask of those.
     """
-    counts = _tally(networks, truth, kept, np.asarray(networks.threshold, np.float64))
-    (_, missing), (extra, right) = counts / len(networks.cells)
-    return Confusion(float(right), float(extra), float(missing))
+    reducer = partial(Agreement, threshold=np.asarray(networks.threshold, np.float64))
+    called, true, right = _tally(networks, truth, kept, reducer).tolist()
+    return Confusion(*(n / len(networks.cells) for n in (right, called - right, true - right)))
 
 
 @metric(higher_is_better=False)
@@ -96,7 +97,7 @@ def edge_error(networks: Scored, truth: np.ndarray, kept: np.ndarray | None = No
 
 def roc(networks: Scored, truth: np.ndarray, kept: np.ndarray | None = None) -> Curve:
     """Every threshold from one pass. Scores whose odds differ by under 0.8% may count as tied."""
-    counts = _tally(networks, truth, kept, None)
+    counts = _tally(networks, truth, kept, Histogram)
     if not counts.sum(axis=0).all():
         raise InputError("An ROC curve needs a truth with both present and absent edges.")
     bins = np.flatnonzero(counts.any(axis=1))[::-1]
@@ -105,42 +106,69 @@ def roc(networks: Scored, truth: np.ndarray, kept: np.ndarray | None = None) -> 
     return Curve(np.append(1, np.where(bins > 0, odds / (1 + odds), 0)), true, false)
 
 
-class Tally(eqx.Module):
-    """Counts pairs by the bin of their score, or by whether they are edges, and by the truth."""
+class Truth(eqx.Module):
+    """Cuts tiles out of the packed true edges of a block, which are bytes × cells."""
 
     positions: Any
     """Groups × side: each gene's position among those of the truth."""
-    n_true_genes: Any
-    threshold: Float[Array, ""] | None
+    n_genes: Any
+
+    def __call__(self, packed: Array, tile: Tile) -> Bool[Array, "side side cells"]:
+        left, right = self.positions[tile.left][:, None], self.positions[tile.right][None, :]
+        low, high = jnp.minimum(left, right), jnp.maximum(left, right)
+        pair = jnp.maximum(low * self.n_genes - low * (low + 1) // 2 + high - low - 1, 0)
+        bit = jnp.where(tile.counted, 128 >> pair % 8, 0).astype(jnp.uint8)
+        # Behind the barrier whole rows are copied, where XLA would look each cell up alone.
+        rows, bit = jax.lax.optimization_barrier((packed[pair // 8], bit))
+        return rows & bit[..., None] > 0
+
+
+class Agreement(eqx.Module):
+    """Counts the edges that are called, those that are true, and those that are both."""
+
+    truth: Truth
+    threshold: Any
 
     def start(self, tiling: Tiling, scores: jax.ShapeDtypeStruct, given: Any) -> Any:
-        return jnp.zeros((N_BINS if self.threshold is None else 2, 2), jnp.int32), given[0].T
+        return jnp.zeros((3, *scores.shape[1:]), jnp.int32), given[0].T
 
     def add(self, state: Any, scores: Scores, tile: Tile, given: Any) -> Any:
         counts, packed = state
-        true, counted = self._truth(packed, tile), tile.counted[..., None] & given[1][None, None]
-        if self.threshold is None:
-            size = jnp.abs(scores).astype(jnp.float32)
-            odds = jnp.clip(size / jnp.maximum(1 - size, LEAST_ODDS), LEAST_ODDS, GREATEST_ODDS)
-            bins = (jax.lax.bitcast_convert_type(odds, jnp.int32) >> DROPPED_BITS) - FIRST_BIN
-            slots = jnp.where(counted, 2 * bins + true, 2 * N_BINS).ravel()
-            return counts.ravel().at[slots].add(1, mode="drop").reshape(-1, 2), packed
-        slots = jnp.where(counted, 2 * is_edge(scores, self.threshold) + true, 4).astype(jnp.int8)
-        slots = jax.lax.optimization_barrier(slots)
-        found = [jnp.sum(slots == slot, dtype=jnp.int32) for slot in range(4)]
-        return counts + jnp.stack(found).reshape(2, 2), packed
+        called = as_bytes(is_edge(scores, self.threshold) & given[1][None, None])
+        true = as_bytes(self.truth(packed, tile))
+        return counts + jnp.stack(
+            [count(each, 0) for each in (called, true, called & true)]
+        ), packed
+
+    def finish(self, state: Any, tiling: Tiling) -> Int[Array, " 3"]:
+        return state[0].sum(axis=(1, 2))
+
+
+class Histogram(eqx.Module):
+    """Counts the pairs by the bin of their score, and by the truth."""
+
+    truth: Truth
+
+    def start(self, tiling: Tiling, scores: jax.ShapeDtypeStruct, given: Any) -> Any:
+        return jnp.zeros(2 * N_BINS + 1, jnp.int32), given[0].T  # the last slot is for padding
+
+    def add(self, state: Any, scores: Scores, tile: Tile, given: Any) -> Any:
+        counts, packed = state
+        size = jnp.abs(scores).astype(jnp.float32)
+        odds = jnp.clip(size / jnp.maximum(1 - size, LEAST_ODDS), LEAST_ODDS, GREATEST_ODDS)
+        bins = (jax.lax.bitcast_convert_type(odds, jnp.int32) >> DROPPED_BITS) - FIRST_BIN
+        counted = tile.counted[..., None] & given[1][None, None]
+        slots = jnp.where(counted, 2 * bins + self.truth(packed, tile), 2 * N_BINS)
+        # A row at a time, since XLA shares a larger scatter among cores, which then collide.
+        return jax.lax.scan(lambda c, row: (c.at[row].add(1), None), counts, slots)[0], packed
 
     def finish(self, state: Any, tiling: Tiling) -> Int[Array, "bins 2"]:
-        return state[0]
-
-    def _truth(self, packed: Array, tile: Tile) -> Bool[Array, "side side cells"]:
-        left, right = self.positions[tile.left][:, None], self.positions[tile.right][None, :]
-        low, high = jnp.minimum(left, right), jnp.maximum(left, right)
-        pair = jnp.maximum(low * self.n_true_genes - low * (low + 1) // 2 + high - low - 1, 0)
-        return packed[pair // 8] & (128 >> pair % 8).astype(jnp.uint8)[..., None] > 0
+        return state[0][:-1].reshape(-1, 2)
 
 
-def _tally(networks: Scored, truth: np.ndarray, kept: Any, threshold: Any) -> np.ndarray:
+def _tally(
+    networks: Scored, truth: np.ndarray, kept: Any, reducer: Callable[[Truth], Reducer]
+) -> np.ndarray:
     sweep, truth = networks.sweep(), np.asarray(truth)
     tiling, n_cells = sweep.tiling, len(networks.cells)
     kept = np.ones(tiling.n_genes, bool) if kept is None else np.asarray(kept)
@@ -162,6 +190,6 @@ def _tally(networks: Scored, truth: np.ndarray, kept: Any, threshold: Any) -> np
 
     # Four bytes a pair also keep a block's counts within int32.
     blocks = sweep(
-        Tally(grouped, np.asarray(n_genes), threshold), own, given, bytes_a_pair=4, label="Edges"
+        reducer(Truth(grouped, np.asarray(n_genes))), own, given, bytes_a_pair=4, label="Edges"
     )
     return processes.summed(sum(counts.astype(np.int64) for _, counts in blocks))

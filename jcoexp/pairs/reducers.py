@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int16, Shaped
+from jaxtyping import Array, Bool, Float, Int8, Int16, Shaped
 
 from jcoexp.pairs.tiles import Tile, Tiling
 
@@ -18,6 +18,16 @@ def is_edge(scores: Scores, threshold: Float[Array, ""]) -> Bool[Array, "side si
     return jnp.abs(scores) > threshold
 
 
+def as_bytes(mask: Bool[Array, "side side cells"]) -> Int8[Array, "side side cells"]:
+    """A tile's mask, ready to `count`. The barrier stops XLA from making it anew for each sum."""
+    return jax.lax.optimization_barrier(mask.astype(jnp.int8))
+
+
+def count(mask: Int8[Array, "side side cells"], axis: int) -> Int8[Array, "side cells"]:
+    """A sum of slices, which vectorises where ``sum`` does not. A side is at most 127."""
+    return reduce(jnp.add, jnp.unstack(mask, axis=axis))
+
+
 class Degrees(eqx.Module):
     """The number of edges of each gene in each cell."""
 
@@ -27,10 +37,8 @@ class Degrees(eqx.Module):
         return jnp.zeros((tiling.n_groups, *scores.shape[1:]), jnp.int16)
 
     def add(self, state: Array, scores: Scores, tile: Tile, given: None) -> Array:
-        # The barrier stops XLA from scoring the tile once for each sum. Sums of slices vectorise
-        # over bytes where ``sum`` does not, and a side of at most 127 cannot overflow them.
-        edges = jax.lax.optimization_barrier(is_edge(scores, self.threshold).astype(jnp.int8))
-        left, right = (reduce(jnp.add, jnp.unstack(edges, axis=axis)) for axis in (1, 0))
+        edges = as_bytes(is_edge(scores, self.threshold))
+        left, right = count(edges, 1), count(edges, 0)
         return state.at[tile.left].add(left).at[tile.right].add(right)
 
     def finish(self, state: Array, tiling: Tiling) -> Int16[Array, "cells genes"]:

@@ -74,16 +74,24 @@ def sweep_block(
 
 
 class Sweep:
-    """Some genes of a source, on the devices and ready to be swept over any of its cells."""
+    """Some genes of a source, on the devices and ready to be swept over any of its cells.
+
+    With ``n_first``, pairs that have none of the first so many genes may be passed over.
+    """
 
     def __init__(
-        self, source: Source, genes: np.ndarray | None = None, backend: Backend | None = None
+        self,
+        source: Source,
+        genes: np.ndarray | None = None,
+        backend: Backend | None = None,
+        n_first: int | None = None,
     ) -> None:
         self.source = source
         self.backend = backend or Backend.of()
         self.genes = np.arange(source.shape[1]) if genes is None else genes
         side, self._scores_a_tile = ACCELERATOR_TILE if self.backend.accelerated else CPU_TILE
-        self.tiling = Tiling(len(self.genes), min(side, len(self.genes)))
+        side = min(side, len(self.genes))
+        self.tiling = Tiling(len(self.genes), side, n_first and -(-n_first // side))
         self._scorer = self.backend.replicate(source.scorer(self.genes, self.tiling))
 
     def __call__(

@@ -15,8 +15,11 @@ from jcoexp.devices import round_up
 
 def pair_index(first: np.ndarray, second: np.ndarray, n_genes: int) -> np.ndarray:
     """Where a pair stands in a triangle: the order of ``np.triu_indices``, diagonal included."""
-    low, high = np.minimum(first, second).astype(np.int64), np.maximum(first, second)
-    return low * n_genes - low * (low + 1) // 2 + high
+
+    def in_row(row: np.ndarray, column: np.ndarray) -> np.ndarray:
+        return row * (2 * np.int64(n_genes) - 1 - row) // 2 + column
+
+    return np.minimum(in_row(first, second), in_row(second, first))
 
 
 def to_triangle(square: np.ndarray) -> np.ndarray:
@@ -28,7 +31,7 @@ def to_triangle(square: np.ndarray) -> np.ndarray:
 def from_triangle(triangle: np.ndarray) -> np.ndarray:
     """``... × pairs`` to ``... × genes × genes``."""
     genes = np.arange(isqrt(2 * triangle.shape[-1]))
-    return triangle[..., pair_index(genes[:, None], genes, len(genes))]
+    return triangle.take(pair_index(genes[:, None], genes, len(genes)), axis=-1)
 
 
 @lru_cache(maxsize=1)
@@ -51,6 +54,8 @@ class Tiling(eqx.Module):
 
     n_genes: int = eqx.field(static=True)
     side: int = eqx.field(static=True)
+    n_leading: int | None = eqx.field(static=True, default=None)
+    """If given, only the tiles that hold a pair with one of the first so many groups."""
 
     @property
     def n_groups(self) -> int:
@@ -58,7 +63,8 @@ class Tiling(eqx.Module):
 
     @property
     def n_tiles(self) -> int:
-        return self.n_groups * (self.n_groups + 1) // 2
+        rows = self.n_leading or self.n_groups
+        return rows * (2 * self.n_groups + 1 - rows) // 2
 
     def tile(self, number: Int[Array, ""]) -> Tile:
         """The tile at a place in the sweep."""
@@ -86,7 +92,7 @@ class Tiling(eqx.Module):
         groups = np.resize(genes, (self.n_groups, self.side))  # padding repeats genes
         tiles = np.empty((self.n_tiles, self.side, self.side, len(triangles)), triangles.dtype)
         start = 0
-        for left, first in enumerate(groups):
+        for left, first in enumerate(groups[: self.n_leading]):
             index = pair_index(first[None, :, None], groups[left:, None, :], n_stored)
             tiles[start : start + len(index)] = np.moveaxis(triangles.take(index, axis=1), 0, -1)
             start += len(index)

@@ -19,9 +19,10 @@ from jcoexp.pl.canvas import (
 )
 from jcoexp.pl.networks import violins
 from jcoexp.pl.points import scatter_labels, scatter_values
-from jcoexp.tl.cell_states import cluster_column, cluster_markers
+from jcoexp.tl.cell_states import cluster_column
 from jcoexp.tl.degrees import groups_of
 from jcoexp.tl.inputs import batch_column, expression_of, require_module, scores_of, some_cells
+from jcoexp.tl.markers import cluster_markers
 
 CELLS_TO_AVERAGE = 20_000
 MARKER_RANGE = 2.5

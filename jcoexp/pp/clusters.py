@@ -2,8 +2,6 @@
 
 import logging
 import random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import anndata as ad
@@ -11,11 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jcoexp.devices import Backend, dense, read_rows, row_spans, spans
+from jcoexp.devices import spans
 from jcoexp.errors import InputError
+from jcoexp.lazy import imported, uncollected
 from jcoexp.options import ClusterOptions, DataOptions, takes
+from jcoexp.pairs.squares import leading_axes
 from jcoexp.tl.genes import choose_genes
-from jcoexp.tl.values import Values, read_values
+from jcoexp.tl.logged import Logged
 
 log = logging.getLogger("jcoexp")
 
@@ -31,7 +31,7 @@ WEAKEST_LINK = 1 / 15
 def cluster(adata: ad.AnnData, **options: Any) -> None:
     """Put Leiden clusters in ``obs[cell_type_key]``, numbered from 1 by falling size.
 
-    Raw counts are scaled to the median depth and logged. The 2,000 most variable genes are
+    Counts are scaled to the median depth and logged. The 2,000 most variable genes are
     standardised and reduced to 30 principal components. Cells are joined to their 20 nearest
     with the Jaccard overlap of their neighbourhoods as the weight, and Leiden maximises the
     modularity of that graph. A column that exists is never replaced.
@@ -50,49 +50,29 @@ def cluster(adata: ad.AnnData, **options: Any) -> None:
             f"obs[{settings.cell_type_key!r}] exists, and clusters would replace it. Pass "
             "cell_type_key='leiden' to keep both."
         )
-    values = read_values(adata, settings.layer, Backend.of())
-    everyone = np.zeros(adata.n_obs, int)
-    genes = choose_genes(
-        adata, values, DataOptions(n_top_genes=N_GENES), everyone, limit=N_GENES, fallback=N_GENES
-    )
-    graph = shared_neighbours(components(values, genes))
+    logged, everyone = Logged.of(adata, settings.layer, None), np.zeros(adata.n_obs, int)
+    genes = choose_genes(adata, logged.values, DataOptions(n_top_genes=N_GENES), everyone)
+    graph = shared_neighbours(components(logged, genes))
     found = leiden(graph, settings.resolution, settings.seed)
-    sizes = np.bincount(found)
-    rank = np.argsort(np.argsort(-sizes, kind="stable"))
-    names = [str(number + 1) for number in range(len(sizes))]
-    adata.obs[settings.cell_type_key] = pd.Categorical.from_codes(rank[found], names)
+    adata.obs[settings.cell_type_key], sizes = numbered(found), np.bincount(found)
     log.info(
         f"Made {len(sizes)} Leiden clusters of {sizes.min():,} to {sizes.max():,} cells in "
         f"obs[{settings.cell_type_key!r}]."
     )
 
 
-def components(values: Values, genes: np.ndarray) -> np.ndarray:
+def components(logged: Logged, genes: np.ndarray) -> np.ndarray:
     """Principal components of the standardised genes, from a block of cells at a time."""
-    from scipy.linalg import eigh
-
-    n_cells, blocks = len(values.totals), row_spans(values.matrix, values=2**24)
-    depth = np.maximum(values.totals, 1)
-    factor = (np.median(depth) / depth).astype(np.float32)
-
-    def logged(rows: slice) -> np.ndarray:
-        block = dense(read_rows(values.matrix, rows, genes), np.float32)
-        return np.log1p(block * factor[rows, None]) if values.raw_counts else block
-
-    moments = np.zeros((2, len(genes)))
-    for block in map(logged, blocks):
-        moments += block.sum(axis=0, dtype=float), np.einsum("cg,cg->g", block, block, dtype=float)
-    mean, square = moments / n_cells
-    spread = np.sqrt(np.maximum(square - mean**2, 0))
+    mean, spread = (each.astype(np.float32) for each in logged.moments(genes))
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-6 * np.abs(mean))
 
     def standard(rows: slice) -> np.ndarray:
-        block = (logged(rows) - mean.astype(np.float32)) * scale.astype(np.float32)
+        block = (logged.read(rows, genes, np.float32) - mean) * scale
         return block.clip(-LARGEST_SCORE, LARGEST_SCORE, out=block)
 
-    scatter = sum(block.T @ block for block in map(standard, blocks))
-    _, axes = eigh(scatter, subset_by_index=(max(len(genes) - N_COMPONENTS, 0), len(genes) - 1))
-    return np.vstack([standard(rows) @ axes for rows in blocks])
+    scatter = sum(block.T @ block for block in map(standard, logged.spans))
+    axes = leading_axes(np.asarray(scatter), N_COMPONENTS)[1]
+    return np.vstack([standard(rows) @ axes for rows in logged.spans])
 
 
 def shared_neighbours(points: np.ndarray) -> sparse.coo_array:
@@ -122,21 +102,21 @@ def _nearest(points: np.ndarray, k: int) -> np.ndarray:
 
 def leiden(graph: sparse.coo_array, resolution: float, seed: int) -> np.ndarray:
     """Each cell's community, numbered from 0."""
-    with seeded_graph(graph.shape[0], graph.coords, seed) as network:
+    igraph = imported("igraph")
+    links = (
+        np.column_stack(graph.coords).astype(np.intp).data
+    )  # igraph's own conversion is deprecated
+    with uncollected():  # igraph makes a Python object of every link
+        network = igraph.Graph(graph.shape[0], links)
+    igraph.set_random_number_generator(random.Random(seed))
+    try:
         found = network.community_leiden("modularity", graph.data, resolution=resolution)
+    finally:
+        igraph.set_random_number_generator(random)
     return np.array(found.membership)
 
 
-@contextmanager
-def seeded_graph(
-    n_cells: int, ends: Sequence[np.ndarray], seed: int, directed: bool = False
-) -> Iterator[Any]:
-    """An igraph of the links between ``ends``, whose random choices follow ``seed``."""
-    import igraph
-
-    links = np.column_stack(ends).astype(np.intp).data  # igraph's own conversion is deprecated
-    igraph.set_random_number_generator(random.Random(seed))
-    try:
-        yield igraph.Graph(n_cells, links, directed=directed)
-    finally:
-        igraph.set_random_number_generator(random)
+def numbered(clusters: np.ndarray) -> pd.Categorical:
+    """Clusters named from 1, by falling size."""
+    rank = np.argsort(np.argsort(-np.bincount(clusters), kind="stable"))
+    return pd.Categorical.from_codes(rank[clusters], [str(k + 1) for k in range(len(rank))])

@@ -152,9 +152,7 @@ def _filter_genes(work: _Work, settings: PrepareOptions) -> None:
         grouped = settings.sample_key is not None or "batch" in adata.obs
         groups = work.samples().codes if grouped else np.zeros(adata.n_obs, int)
         values = read_values(adata, settings.layer, Backend.of())
-        kept = choose_genes(
-            adata, values, DataOptions(n_top_genes=wanted), groups, limit=wanted, fallback=wanted
-        )
+        kept = choose_genes(adata, values, DataOptions(n_top_genes=wanted), groups)
         work.drop_genes("n_variable_genes", ~np.isin(np.arange(adata.n_vars), kept), "vary least")
 
 

@@ -81,11 +81,11 @@ class Outcome:
     @cached_property
     def gene_points(self) -> np.ndarray:
         """A point for each gene in a module, from its standardised log values."""
-        from jcoexp.tl.logged import logged
+        from jcoexp.tl.dense_values import dense_values
 
         chosen = {"genes": self.modules.notna().tolist(), "n_top_genes": None}
         settings = _ValueOptions.parse(self._options_in(_ValueOptions) | chosen)
-        return metrics.gene_points(logged(self.adata, settings).correlation())
+        return metrics.gene_points(dense_values(self.adata, settings).correlation())
 
     @cached_property
     def diagnostics(self) -> Any:

@@ -12,9 +12,10 @@ from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.description import Places, Support, overlap, places, support
 from jcoexp.sclm.em import SAMPLE_SIZE, Checkpoints, fit
 from jcoexp.sclm.membership import Activities, Assignment, assign
-from jcoexp.sclm.residuals import Residuals, spectrum
+from jcoexp.sclm.residuals import Residuals
 from jcoexp.sclm.resizing import resized
 from jcoexp.sclm.result import Fit
+from jcoexp.sclm.spectrum import spectrum
 from jcoexp.sclm.start import adaptive_start
 
 MOST_LATENT = 30
@@ -56,8 +57,7 @@ def find_modules(
     options = (options or AdaptiveOptions()).replace(method="adaptive")
     subject = f"The correlations of {counts.n_genes:,} genes"
     require_memory(32 * counts.n_genes**2, subject, "Pass fewer genes, or n_top_genes.")
-    if priority is None:
-        priority = np.random.default_rng(options.seed).random(counts.n_cells)
+    priority = counts.shuffled(options.seed) if priority is None else priority
     cells = counts.lowest(priority, max(MOST_VALUES // counts.n_genes, SAMPLE_SIZE))
     sample = counts.subset(cells)
 
@@ -83,7 +83,7 @@ def find_modules(
     def in_half(number: int) -> np.ndarray:
         """The whole search again, on the half's own axes, so that it owes nothing to the rest."""
         order = np.argsort(np.argsort(priority[cells]))
-        draw = np.random.default_rng([options.seed, number]).random(sample.n_cells)[order]
+        draw = sample.shuffled([options.seed, number])[order]
         half = sample.lowest(draw, sample.n_cells // 2)
         part = Residuals.of(sample.subset(half), residuals.depth[half])
         states = part.values @ spectrum(part.values, max(n_latent, 1)).axes

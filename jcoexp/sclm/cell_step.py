@@ -86,7 +86,8 @@ def update_cells(
 
     cost, new_cost = (strength * (penalty.value(b) @ shared.free[1:]) for b in (cells.beta, beta))
     new_means = log_mean(alpha, beta, shared.z) + offset
-    gain = (in_mean(new_means) - value).sum(axis=1) + cost - new_cost
+    # A product with ones, since XLA would fuse the terms into a slower sum.
+    gain = (in_mean(new_means) - value) @ jnp.ones_like(means[0]) + cost - new_cost
     helped = gain > -1e-5 * counts.shape[1]  # rounding must not pass for a failure
     updated = cells._replace(
         alpha=jnp.where(helped, alpha, cells.alpha),

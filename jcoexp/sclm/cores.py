@@ -1,5 +1,6 @@
 """The cores of the modules, and with them their number."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from jcoexp.sclm.partition import (
     partition_at,
     sizes,
 )
-from jcoexp.sclm.residuals import Residuals, spectrum
+from jcoexp.sclm.residuals import Residuals
+from jcoexp.sclm.spectrum import spectrum
 
 MINOR = 0.05
 """A group below this share of the largest waits for the later search, which sees it better."""
@@ -112,7 +114,7 @@ def find_cores(residuals: Residuals, loadings: np.ndarray) -> tuple[Cores, list[
         tested = _tested(residuals, left, found, cut)
         for group, candidate in sorted(enumerate(tested), key=lambda each: -each[1].evidence):
             trial = np.where(found == group, len(cuts), labels)
-            candidates.append(_if_new(candidate, is_new(found == group, trial)))
+            candidates.append(_if_new(candidate, is_new, found == group, trial))
             if candidates[-1].verdict == "module":
                 labels, cuts = trial, [*cuts, cut]
     later = np.arange(len(cuts)) >= first.shape[1]
@@ -136,7 +138,7 @@ def with_faint(residuals: Residuals, cores: Cores) -> tuple[Cores, list[Candidat
         before = len(cores.cut)
         for group, candidate in enumerate(tested):
             trial = np.where(found == group, len(cores.cut), cores.labels)
-            candidates.append(_if_new(candidate, _has_own_activity(residuals.correlation, trial)))
+            candidates.append(_if_new(candidate, _has_own_activity, residuals.correlation, trial))
             if candidates[-1].verdict == "module":
                 added = np.append(cores.cut, cut), np.append(cores.later, True)
                 cores = replace(cores, labels=trial, cut=added[0], later=added[1])
@@ -168,8 +170,8 @@ def _has_own_activity(correlation: np.ndarray, labels: np.ndarray) -> bool:
     return bool(toward @ np.linalg.pinv(among, 0.05, hermitian=True) @ toward < NEW_DIRECTION)
 
 
-def _if_new(candidate: Candidate, new: bool) -> Candidate:
-    failed = candidate.verdict == "module" and not new
+def _if_new(candidate: Candidate, is_new: Callable[..., bool], *given: np.ndarray) -> Candidate:
+    failed = candidate.verdict == "module" and not is_new(*given)
     return candidate._replace(verdict="not new") if failed else candidate
 
 

@@ -8,13 +8,14 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from jcoexp.devices import Backend, Matrix, dense, processes, round_up, spans
+from jcoexp.devices import Backend, Matrix, dense, pad_rows, processes, round_up, spans
 from jcoexp.errors import InputError
 
 # Counts in a block. On a CPU a block's temporary arrays then stay in the cache.
-CPU_BLOCK = 2**18
+CPU_BLOCK = 2**19
 ACCELERATOR_BLOCK = 2**27
 FEWEST_GENES = 32
+RUN_LENGTHS = (64, 16, 4, 1)
 
 
 class Counts:
@@ -54,15 +55,18 @@ class Counts:
                 f"There are {matrix.shape[0]} rows of counts for {len(self.batch)} cells."
             )
 
+        self._run = _run_length(self.batch_sizes)
+        self._slots, self._run_batches = _in_runs(self.batch, self._run)
+        n_runs = int(self.gathered(np.array([len(self._run_batches)])).max())
         n_rows = processes.most_rows(self.n_cells) if self.spread else self.n_cells
         n_devices, itemsize = len(backend.devices), backend.dtype.itemsize
         block = ACCELERATOR_BLOCK if backend.accelerated else CPU_BLOCK
         block = n_devices * min(block, backend.memory // (64 * itemsize))
-        fewest = min(backend.memory // (16 * itemsize * n_rows), FEWEST_GENES)
+        fewest = min(backend.memory // (16 * itemsize * n_runs * self._run), FEWEST_GENES)
         self.cells_a_block = round_up(_even(n_rows, block // self.n_genes), n_devices)
-        self.genes_a_block = _even(self.n_genes, max(block // n_rows, fewest))
-        self.cells_a_chunk = round_up(_even(n_rows, block // 4 // self.genes_a_block), n_devices)
-        self.n_chunks = -(-n_rows // self.cells_a_chunk)
+        self.genes_a_block = _even(self.n_genes, max(block // (2 * n_runs * self._run), fewest))
+        runs = round_up(_even(n_runs, block // 16 // self.genes_a_block // self._run), n_devices)
+        self.n_chunks, self.cells_a_chunk = -(-n_runs // runs), runs * self._run
         self.cell_spans = spans(len(self.batch), self.cells_a_block)
         self.gene_spans = spans(self.n_genes, self.genes_a_block)
         self._resident = 4 * itemsize * n_rows * self.n_genes <= backend.memory * n_devices
@@ -75,6 +79,10 @@ class Counts:
     def summed(self, tree: Any) -> Any:
         """Sums over all cells, from each process's sums over its own."""
         return processes.summed(tree) if self.spread else tree
+
+    def shuffled(self, seed: int | list[int]) -> np.ndarray:
+        """A random priority for each of all cells."""
+        return np.random.default_rng(seed).random(self.n_cells)
 
     def lowest(self, priority: np.ndarray, size: int) -> np.ndarray:
         """A mask of about ``size`` of all cells: those of lowest priority in each dataset.
@@ -110,25 +118,42 @@ class Counts:
         """Some genes in all cells, `in_chunks`."""
 
         def make() -> Any:
-            block = dense(self._by_gene[self.padded_genes(genes)], self.backend.dtype)
-            return self.in_chunks(block, keep=self._resident)
+            block = self._spaced(self._by_gene[self.padded_genes(genes)])
+            return self._chunked(dense(block, self.backend.dtype), self._resident)
 
         return self._block(("genes", genes.start), make)
 
-    def in_chunks(self, tree: Any, *, keep: bool = True) -> Any:
-        """Arrays of ``... × this process's cells`` as ``chunks × ... × cells``, for all devices."""
+    def in_chunks(self, values: np.ndarray) -> Any:
+        """``... × this process's cells`` as ``chunks × ... × cells``, for all devices.
 
-        def chunked(leaf: np.ndarray) -> np.ndarray:
-            missing = self.n_chunks * self.cells_a_chunk - leaf.shape[-1]
-            padded = np.pad(leaf, [(0, 0)] * (leaf.ndim - 1) + [(0, missing)]) if missing else leaf
-            return np.moveaxis(padded.reshape(*leaf.shape[:-1], self.n_chunks, -1), -2, 0)
+        The cells are put in runs of one dataset, with zeros where a run is not full.
+        """
+        return self._chunked(self._spaced(values))
 
-        chunks = jax.tree.map(chunked, tree)
-        return self.backend.shard_last(chunks, keep=keep, everywhere=self.spread)
+    @cached_property
+    def run_batches(self) -> Any:
+        """Chunks × runs: the dataset of each run of `in_chunks`."""
+        return self._chunked(
+            pad_rows(self._run_batches, self.n_chunks * self.cells_a_chunk // self._run)
+        )
 
     def padded_genes(self, genes: slice) -> np.ndarray:
         """The genes of a block. The last block repeats a gene, which keeps its densities finite."""
         return np.minimum(np.arange(self.genes_a_block) + genes.start, genes.stop - 1)
+
+    def _spaced(self, values: Any) -> Any:
+        shape = *values.shape[:-1], self.n_chunks * self.cells_a_chunk
+        if sparse.issparse(values):
+            return sparse.csr_array(
+                (values.data, self._slots[values.indices], values.indptr), shape
+            )
+        spaced = np.zeros(shape, values.dtype)
+        spaced[..., self._slots] = values
+        return spaced
+
+    def _chunked(self, values: np.ndarray, keep: bool = True) -> Any:
+        chunks = np.moveaxis(values.reshape(*values.shape[:-1], self.n_chunks, -1), -2, 0)
+        return self.backend.shard_last(chunks, keep=keep, everywhere=self.spread)
 
     def _block(self, name: tuple[str, int], make: Callable[[], Any]) -> Any:
         if self._resident and name not in self._kept:
@@ -138,6 +163,19 @@ class Counts:
     @cached_property
     def _by_gene(self) -> Any:
         return self.matrix.T.tocsr() if sparse.issparse(self.matrix) else self.matrix.T
+
+
+def _run_length(sizes: np.ndarray) -> int:
+    """The longest run whose padding no more than doubles datasets of these sizes."""
+    return next(run for run in RUN_LENGTHS if (-sizes % run).sum() <= sizes.sum())
+
+
+def _in_runs(batch: np.ndarray, run: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's place when every dataset is padded to whole runs, and each run's dataset."""
+    sizes, order = np.bincount(batch), np.argsort(batch, kind="stable")
+    padding, slots = -sizes % run, np.empty(len(batch), np.int32)
+    slots[order] = np.arange(len(batch)) + (np.cumsum(padding) - padding)[batch[order]]
+    return slots, np.repeat(np.arange(len(sizes)), (sizes + padding) // run)
 
 
 def _even(length: int, most: int) -> int:

@@ -12,7 +12,7 @@ from jcoexp.errors import InputError
 from jcoexp.options import FitOptions
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.model import Model, Parameters
-from jcoexp.sclm.residuals import Residuals, spectrum
+from jcoexp.sclm.residuals import Residuals
 from jcoexp.sclm.result import Fit
 from jcoexp.sclm.rounds import (
     cell_pass,
@@ -22,6 +22,7 @@ from jcoexp.sclm.rounds import (
     rebalanced,
     without_noise,
 )
+from jcoexp.sclm.spectrum import spectrum
 from jcoexp.sclm.start import Start, adaptive_start, paper_start
 from jcoexp.sclm.state import State, with_depths, with_z
 
@@ -33,7 +34,7 @@ NOISE_MULTIPLE = 0.5
 """The default penalty, in standard deviations of the slope in β that noise alone gives."""
 ADAPTATION_RATE = 0.5
 SAMPLE_SIZE = 6000
-"""The cells that the first z comes from. Four times as many are first fitted on such a sample."""
+"""The cells that the first z comes from. Eight times as many are first fitted on such a sample."""
 
 
 class Plan(NamedTuple):
@@ -98,8 +99,7 @@ def fit(
             f"{n_latent} latent dimensions need at least {n_latent + 2} genes, and there are "
             f"{counts.n_genes}. Pass fewer modules or more genes."
         )
-    if priority is None:
-        priority = np.random.default_rng(options.seed).random(counts.n_cells)
+    priority = counts.shuffled(options.seed) if priority is None else priority
     if counts.covariates.size and options.method == "paper":
         raise InputError("The published model has no covariates. Pass method='adaptive'.")
     model = counts.backend.cast(Model.of(options, counts.covariates.shape[1]))
@@ -112,7 +112,7 @@ def fit(
             model, counts.subset(chosen), options, factors, checkpoints, f"{n_latent}-sample"
         )
         state = pilot.first_state(start or pilot.start(n_latent), width or max(n_latent, 1))
-        if options.warm_start and counts.n_cells >= 4 * SAMPLE_SIZE:
+        if options.warm_start and counts.n_cells >= 8 * SAMPLE_SIZE:
             return whole.settled(whole.with_cells(pilot.run(lambda: state)))
         return whole.with_cells(state)
 

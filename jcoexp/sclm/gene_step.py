@@ -11,7 +11,6 @@ from jcoexp.devices import compiled
 from jcoexp.sclm.model import Model
 from jcoexp.sclm.samplers import TARGET_ACCEPTANCE, LogDensity
 
-IN_BOUNDS: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 GENERATOR = "threefry2x32"
 """Philox compiles faster, but JAX 0.10 cannot share it among devices."""
 
@@ -46,6 +45,7 @@ class Loadings(NamedTuple):
     alpha: Any
     beta: Any
     batch: Any
+    """One for each run of consecutive cells, all of one dataset, so that θ is looked up once a run."""
     weight: Any
 
 
@@ -69,18 +69,18 @@ def sample_genes(
         first negative entry, so chains of all lengths share one compiled program.
     """
     origin = jax.random.fold_in(jax.random.key(stream[0], impl=GENERATOR), stream[1])
-    n_genes, n_batches = genes.dispersion.shape
 
-    def chain(counts: Array, gene: Genes, row: Array) -> Draws:
+    def chain(counts: Array, gene: Genes) -> Draws:
         def chunk_sum(z: Array, counts: Array, cells: Loadings) -> Array:
-            # Indexed flat: picking a gene's row first makes XLA transpose every term.
-            def of_cells(table: Array) -> Array:
-                return table.ravel().at[row * n_batches + cells.batch].get(**IN_BOUNDS)
+            def in_runs(values: Array) -> Array:
+                return values.reshape(len(cells.batch), -1)
 
-            means = cells.alpha + z @ cells.beta
-            if genes.intercept is not None:
-                means += of_cells(genes.intercept)
-            return (cells.weight * model.terms(counts, means, of_cells(genes.dispersion))[0]).sum()
+            means = in_runs(cells.alpha + z @ cells.beta)
+            if gene.intercept is not None:
+                means += gene.intercept[cells.batch][:, None]
+            dispersion = jnp.broadcast_to(gene.dispersion[cells.batch][:, None], means.shape)
+            terms = model.terms(in_runs(counts), means, dispersion)[0]
+            return terms.ravel() @ cells.weight  # XLA would fuse the terms into a slower sum
 
         def key(t: Array) -> Array:
             # Distinct Threefry keys are independent streams, and each fold is slow to compile.
@@ -90,7 +90,7 @@ def sample_genes(
         log_likelihood, slope = _summed_over(chunk_sum, (counts, cells), gene.z)
         return _chain(model, log_likelihood, slope, gene, key, schedule)
 
-    return jax.vmap(chain, in_axes=(1, 0, 0))(counts, genes, jnp.arange(n_genes))
+    return jax.vmap(chain, in_axes=(1, 0))(counts, genes)
 
 
 def _summed_over(

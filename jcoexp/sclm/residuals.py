@@ -1,4 +1,4 @@
-"""What depth, dataset and covariates leave unexplained, and how many dimensions that has."""
+"""What depth, dataset and covariates leave unexplained."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,8 +18,6 @@ OWN_TREND = 50
 PSEUDOCOUNT = 0.5
 """Added to a gene's total in a dataset, which keeps its intercept finite if the gene is absent."""
 NEWTON_STEPS = 6
-TRACY_WIDOM = 3.3
-"""The 99.9th percentile of the largest eigenvalue of noise, in its own units above the edge."""
 
 
 def dataset_weights(sizes: np.ndarray) -> np.ndarray:
@@ -137,44 +135,6 @@ class Residuals:
         correlation = self.values.T @ self.values
         np.fill_diagonal(correlation, 0)
         return correlation
-
-
-class Spectrum(NamedTuple):
-    """The leading eigenvalues of the genes' correlation, their axes, and what noise would reach."""
-
-    eigenvalues: np.ndarray
-    axes: np.ndarray
-    noise: float
-
-    @property
-    def n_signal(self) -> int:
-        return int((self.eigenvalues > self.noise).sum())
-
-    def evidence(self) -> dict[str, np.ndarray]:
-        """A column a quantity, and a row a dimension."""
-        count = len(self.eigenvalues)
-        noise = np.full(count, self.noise)
-        return {"n_latent": np.arange(count) + 1, "eigenvalue": self.eigenvalues, "noise": noise}
-
-
-def spectrum(values: np.ndarray, most: int) -> Spectrum:
-    """Of `Residuals.values`, by parallel analysis without the permutations (Dobriban and Owen, 2019).
-
-    If cell j has independent values of variance dⱼ in G genes, the eigenvalues end at
-    min over t > max d of G t + Σⱼ dⱼ t / (t − dⱼ). With equal cells that is (1 + √(G/n))².
-    """
-    n_genes = values.shape[1]
-    top = (max(n_genes - most, 0), n_genes - 1)
-    eigenvalues, axes = linalg.eigh(values.T @ values, subset_by_index=top)
-    eigenvalues, axes = eigenvalues[::-1].astype(float), axes[:, ::-1]
-    axes *= np.where((axes**3).sum(axis=0) < 0, -1, 1)  # a sign that no library chooses
-
-    variance = np.einsum("cg,cg->c", values, values).astype(float) / n_genes + 1e-12
-    t = variance.max() * (1 + np.geomspace(1e-3, 1e3, 100))
-    edge = (n_genes * t + (variance * t[:, None] / (t[:, None] - variance)).sum(axis=1)).min()
-    roots = np.sqrt([variance.sum() ** 2 / (variance @ variance), n_genes])
-    wobble = (1 / roots).sum() ** (1 / 3) / roots.sum()
-    return Spectrum(eigenvalues, axes, float(edge * (1 + TRACY_WIDOM * wobble)))
 
 
 def groups(batch: np.ndarray) -> list[np.ndarray]:

@@ -57,10 +57,12 @@ def _gene_work(
     model: Model, counts: Counts, state: State, stream: tuple[int, int], schedule: np.ndarray
 ) -> Callable[[slice], Draws]:
     backend = counts.backend
-    cells = Loadings(state.alpha, state.beta.T, counts.batch, state.weight[counts.batch])
-    cells = counts.in_chunks(cells)
+    alpha, beta, weight = map(
+        counts.in_chunks, (state.alpha, state.beta.T, state.weight[counts.batch])
+    )
+    cells = Loadings(alpha, beta, counts.run_batches, weight)
     fixed = backend.cast((np.array(stream), schedule))
-    scale = _preconditioner(state.information)
+    scale = preconditioner(state.information)
     tables = jax.tree.map(np.transpose, (state.dispersion, state.intercept))
     genes = backend.cast(Genes(np.arange(counts.n_genes), state.z, state.step_size, scale, *tables))
 
@@ -183,7 +185,7 @@ def without_noise(counts: Counts, state: State) -> State:
     )
 
 
-def _preconditioner(information: np.ndarray) -> np.ndarray:
+def preconditioner(information: np.ndarray) -> np.ndarray:
     """S with S Sᵀ = (information + I)⁻¹, for each gene."""
     identity = np.eye(information.shape[-1])
     # Summed in float32, the information may fall short of positive by a part in 10⁶ of its size.

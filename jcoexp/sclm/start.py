@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jcoexp.pairs.squares import oriented
 from jcoexp.sclm.counts import Counts
-from jcoexp.sclm.residuals import Residuals, Spectrum
+from jcoexp.sclm.residuals import Residuals
+from jcoexp.sclm.spectrum import Spectrum
 
 POWER_ITERATIONS = 6
 FARTHEST = 4
@@ -59,5 +61,4 @@ def main_axes(values: np.ndarray, count: int, generator: np.random.Generator) ->
         basis = np.linalg.qr(values.T @ (values @ basis))[0]
     projected = values @ basis
     rotation = np.linalg.eigh(projected.T @ projected)[1][:, ::-1]
-    axes = (basis @ rotation)[:, :count]
-    return axes * np.where((axes**3).sum(axis=0) < 0, -1, 1)  # a sign that no library chooses
+    return oriented((basis @ rotation)[:, :count])

@@ -3,11 +3,14 @@
 import time
 from dataclasses import replace
 
+import jax
 import numpy as np
+from jaxtyping import Array, Float
 
+from jcoexp.devices import compiled
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.model import Model
-from jcoexp.sclm.rounds import cell_pass, cells_fitted, gene_pass
+from jcoexp.sclm.rounds import cell_pass, cells_fitted, gene_pass, preconditioner
 from jcoexp.sclm.state import State, with_depths
 
 CELL_ROUNDS = 10
@@ -37,14 +40,20 @@ def held_out_likelihood(model: Model, counts: Counts, state: State, half: np.nda
     return float(total / (counts.n_cells * counts.n_genes))
 
 
+@compiled
+def chain_statistics(draws: Float[Array, "chains draws genes latent"]) -> tuple[Array, Array]:
+    """The effective sample size and R̂ of each gene and dimension."""
+    from blackjax.diagnostics import effective_sample_size, potential_scale_reduction
+
+    return effective_sample_size(draws), potential_scale_reduction(draws)
+
+
 def mixing(
     model: Model, counts: Counts, state: State, n_chains: int, n_draws: int, seed: int
 ) -> dict[str, float]:
     """Run several chains of every gene's z at fixed parameters, and summarise them."""
-    from blackjax.diagnostics import effective_sample_size, potential_scale_reduction
-
     state = replace(state, information=cell_pass(model, counts, state)[0].information)
-    spread = np.linalg.inv(np.linalg.cholesky(state.information + np.eye(state.z.shape[1]))).mT
+    spread = preconditioner(state.information)
     slots, generator = np.arange(max(n_draws, WARM_UP)), np.random.default_rng(seed)
     chains, seconds = [], 0.0
     for chain in range(n_chains):
@@ -60,8 +69,9 @@ def mixing(
     varying = state.free[1:] if state.free[1:].any() else slice(None)
     draws = np.array([chain.z[:, :n_draws][..., varying] for chain in chains])
     draws = (draws - draws.mean(axis=(0, 2), keepdims=True)).swapaxes(1, 2)
-    size = np.nan_to_num(np.asarray(effective_sample_size(draws)))
-    r_hat = np.nan_to_num(np.asarray(potential_scale_reduction(draws)), nan=np.inf, posinf=np.inf)
+    with counts.backend.active():
+        size, r_hat = jax.device_get(chain_statistics(counts.backend.cast(draws)))
+    size, r_hat = np.nan_to_num(size), np.nan_to_num(r_hat, nan=np.inf, posinf=np.inf)
     return {
         "ess_per_second": float(np.median(size) / seconds),
         "ess": float(np.median(size)),

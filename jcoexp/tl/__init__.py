@@ -18,7 +18,9 @@ _MODULES = {
     "module_baselines": ["wgcna_modules", "csn_modules"],
     "degrees": ["variable_degree", "hubs"],
     "enrichment": ["enrich"],
-    "cell_states": ["module_clusters", "cluster_markers", "compare_scores"],
+    "cell_states": ["module_clusters"],
+    "markers": ["cluster_markers"],
+    "score_differences": ["compare_scores"],
     "programs": ["compare_modules"],
     "outcomes": ["survival"],
 }

@@ -13,6 +13,8 @@ from jcoexp.options import takes
 from jcoexp.options.analyses import DegreeOptions
 
 VALUES_A_BLOCK = 2**22
+VARIABLE, HUBS = ["variance"], ["median", "mean"]
+"""The columns by which each kind of gene is ranked."""
 
 
 @takes(DegreeOptions)
@@ -35,7 +37,7 @@ def variable_degree(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     >>> jx.tl.variable_degree(adata, n_genes=3)["rank"].tolist()
     [1, 2, 3]
     """
-    return _ranked(adata, DegreeOptions.parse(options), ["variance"])
+    return _ranked(adata, DegreeOptions.parse(options), VARIABLE)
 
 
 @takes(DegreeOptions)
@@ -46,7 +48,7 @@ def hubs(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     -------
     The columns of `variable_degree`. A gene with no edge in a group is not listed there.
     """
-    return _ranked(adata, DegreeOptions.parse(options), ["median", "mean"])
+    return _ranked(adata, DegreeOptions.parse(options), HUBS)
 
 
 def groups_of(obs: pd.DataFrame, groupby: str | None) -> Labels:
@@ -59,14 +61,28 @@ def groups_of(obs: pd.DataFrame, groupby: str | None) -> Labels:
 def _ranked(adata: ad.AnnData, settings: DegreeOptions, by: list[str]) -> pd.DataFrame:
     networks = get.networks(adata, settings.key, threshold=settings.threshold)
     groups = groups_of(adata.obs, settings.groupby)
-    degree, tables = networks.degree().to_numpy(), {}
-    for number, name in enumerate(groups.names):
-        table = _summary(degree, np.flatnonzero(groups.codes == number), networks.genes)
+    return ranking(summaries(networks.degree(), groups), by, settings)
+
+
+def summaries(degree: pd.DataFrame, groups: Labels) -> dict[str, pd.DataFrame]:
+    """Each group's table of the genes' ``variance``, ``mean`` and ``median`` of degree."""
+    return {
+        name: _summary(degree.to_numpy(), np.flatnonzero(groups.codes == number), degree.columns)
+        for number, name in enumerate(groups.names)
+    }
+
+
+def ranking(
+    tables: dict[str, pd.DataFrame], by: list[str], settings: DegreeOptions
+) -> pd.DataFrame:
+    """The first genes of each of the `summaries`, in falling order of some columns."""
+    first = {}
+    for name, table in tables.items():
         table = table[table[by[-1]] > 0].sort_values(by, ascending=False, kind="stable")
-        tables[name] = table.set_axis(np.arange(len(table)) + 1).head(settings.n_genes)
-    ranking = pd.concat(tables, names=["group", "rank"]).reset_index()
-    ranking.attrs["key"] = settings.key  # tells `enrich` which genes are its background
-    return ranking
+        first[name] = table.set_axis(np.arange(len(table)) + 1).head(settings.n_genes)
+    ranked = pd.concat(first, names=["group", "rank"]).reset_index()
+    ranked.attrs["key"] = settings.key  # tells `enrich` which genes are its background
+    return ranked
 
 
 def _summary(degree: np.ndarray, cells: np.ndarray, genes: pd.Index) -> pd.DataFrame:

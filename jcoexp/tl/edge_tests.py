@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import anndata as ad
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from jcoexp.cssn import Expression
 from jcoexp.cssn.expression import Standardizer
@@ -17,6 +16,7 @@ from jcoexp.errors import InputError
 from jcoexp.io.record import is_record, open_record, slot
 from jcoexp.options.cssn import TissueOptions
 from jcoexp.options.edges import VariableEdgeOptions
+from jcoexp.tl.significance import adjusted
 
 S = TypeVar("S", bound=VariableEdgeOptions)
 
@@ -71,7 +71,7 @@ def units_of(
     def read(part: slice) -> None:
         values[part] = expression.standardized(standardizer, cells[part], backend.dtype)
 
-    list(backend.map(read, row_spans(values, values=2**19), "Reading"))
+    backend.each(read, row_spans(values, values=2**19), "Reading")
     depth = expression.depth if expression.residuals is None else expression.residuals.size
     return Units.of(values, groups, slices, coordinates, depth, draw)
 
@@ -93,10 +93,7 @@ def pair_table(
     table = pd.DataFrame(
         {k: pd.Categorical.from_codes(v, genes) for k, v in names.items()} | columns
     )
-    tested = table["p"].notna()
-    table["q"] = np.nan
-    if tested.any():
-        table.loc[tested, "q"] = stats.false_discovery_control(table["p"][tested].clip(0, 1))
+    table["q"] = adjusted(table["p"])
     table = table.iloc[np.lexsort((-table[effect].abs(), table["p"]))]
     table = table[~(table["q"] > max_q)].reset_index(drop=True)
     return table.astype(dict.fromkeys(names, genes.dtype))

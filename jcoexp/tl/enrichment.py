@@ -19,6 +19,7 @@ from jcoexp.options import takes
 from jcoexp.options.analyses import EnrichOptions
 from jcoexp.tl import degrees
 from jcoexp.tl.inputs import named_lists
+from jcoexp.tl.significance import adjusted
 
 log = logging.getLogger("jcoexp")
 
@@ -102,7 +103,7 @@ def _test(lists: Lists, sets: Lists, background: pd.Index, least: int, most: int
     distinct, which = np.unique(counts, axis=0, return_inverse=True)  # far fewer tails to sum
     k, size, n = distinct.T
     p = stats.hypergeom.sf(k - 1, len(background), size, n)[which.ravel()].clip(0, 1)
-    q = stats.false_discovery_control(p.reshape(overlap.shape), axis=1).ravel() if lists else p
+    q = np.ravel([adjusted(own) for own in p.reshape(overlap.shape)])
 
     table = pd.DataFrame(
         {

@@ -28,8 +28,8 @@ def choose_genes(
     options: DataOptions,
     groups: np.ndarray,
     *,
-    limit: int,
-    fallback: int,
+    limit: int = 5000,
+    fallback: int = 2000,
 ) -> np.ndarray:
     """Positions of the genes to analyse, in increasing order.
 

@@ -16,7 +16,8 @@ from jcoexp.io.matrices import find_matrix
 from jcoexp.io.readers.annotations import read_annotations
 from jcoexp.io.readers.grid import is_table
 from jcoexp.options import ReadOptions
-from jcoexp.tl.scores import Expression, score_modules
+from jcoexp.tl.logged import Logged
+from jcoexp.tl.scores import score_modules
 
 
 def named_lists(lists: Any, file: Path | None = None) -> dict[str, list[str]]:
@@ -77,10 +78,10 @@ def some_cells(adata: ad.AnnData, most: int, seed: int = 0) -> np.ndarray:
     return np.argsort(name_fractions(adata.obs_names, seed), kind="stable")[:most]
 
 
-def expression_of(adata: ad.AnnData, key: str, layer: str | None = None) -> Expression:
+def expression_of(adata: ad.AnnData, key: str, layer: str | None = None) -> Logged:
     """Log values, from where the fit read its own unless a ``layer`` is named."""
     layer = layer or setting(adata, key, "layer")
-    return Expression.of(adata, layer, setting(adata, key, "size_factor_key"))
+    return Logged.of(adata, layer, setting(adata, key, "size_factor_key"))
 
 
 def scores_of(adata: ad.AnnData, key: str) -> pd.DataFrame:

@@ -1,49 +1,59 @@
-"""Dense log values, on which the baselines and the cluster indices work."""
+"""Values on a log scale, for scores, markers, clusters and the baselines."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import anndata as ad
 import numpy as np
+from numpy.typing import DTypeLike
 
-from jcoexp.devices import dense, read_rows, require_memory
+from jcoexp.devices import Backend, dense, read_rows, row_spans
 from jcoexp.errors import InputError
-from jcoexp.io.progress import backend_for
-from jcoexp.tl.genes import choose_genes
-from jcoexp.tl.values import read_values, require_counts, size_factors
-
-GENE_LIMIT, GENE_FALLBACK = 5000, 2000
+from jcoexp.tl.values import Values, are_counts, read_values, size_factors
 
 
-class Logged(NamedTuple):
-    """Cells × genes values, and the positions of those genes."""
-
-    values: np.ndarray
-    genes: np.ndarray
-
-    def correlation(self) -> np.ndarray:
-        """Genes × genes Pearson correlations. A constant gene has none."""
-        centred = (self.values - self.values.mean(axis=0)) * (np.ptp(self.values, axis=0) > 0)
-        centred /= np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
-        correlation = np.clip(centred.T @ centred, -1, 1)
-        np.fill_diagonal(correlation, 1)
-        return correlation
-
-
-def logged(adata: ad.AnnData, settings: Any) -> Logged:
+@dataclass(frozen=True)
+class Logged:
     """log(1 + counts at the median depth); values that are logged or scaled stay as they are."""
-    values = read_values(adata, settings.layer, backend_for(settings))
-    together = np.zeros(adata.n_obs, np.int32)
-    genes = choose_genes(
-        adata, values, settings, together, limit=GENE_LIMIT, fallback=GENE_FALLBACK
-    )
-    subject = f"Dense values of {adata.n_obs:,} cells × {len(genes):,} genes"
-    require_memory(32 * adata.n_obs * len(genes), subject, "Pass fewer cells or genes.")
-    chosen = dense(read_rows(values.matrix, slice(None), genes), np.float64)
-    try:
-        require_counts(adata, values)
-    except InputError:
-        return Logged(chosen, genes)
-    key = settings.size_factor_key
-    depth = values.totals if key is None else size_factors(adata, key, values)
-    scale = np.median(depth[depth > 0]) / np.where(depth > 0, depth, 1)
-    return Logged(np.log1p(chosen * scale[:, None]), genes)
+
+    values: Values
+    depth: np.ndarray | None
+    """Of each cell. None if the values are not counts."""
+    typical: float = 1
+
+    @classmethod
+    def of(cls, adata: ad.AnnData, layer: str | None, size_factor_key: str | None) -> "Logged":
+        values = read_values(adata, layer, Backend.of())
+        if not are_counts(adata, values):
+            if size_factor_key is not None:
+                raise InputError(
+                    f"size_factor_key={size_factor_key!r} would have no effect, because "
+                    f"{values.name} is logged or scaled already. Leave it out."
+                )
+            return cls(values, None)
+        depth = size_factors(adata, size_factor_key, values) if size_factor_key else values.totals
+        typical = float(np.median(depth[depth > 0])) if depth.any() else 1
+        return cls(values, np.where(depth > 0, depth, typical), typical)
+
+    @property
+    def spans(self) -> list[slice]:
+        return row_spans(self.values.matrix)
+
+    def read(
+        self, cells: slice | np.ndarray, genes: np.ndarray, dtype: DTypeLike = np.float64
+    ) -> np.ndarray:
+        """Some cells and genes, dense."""
+        block = dense(read_rows(self.values.matrix, cells, genes), dtype)
+        if self.depth is None:
+            return block
+        scaled = block / self.depth[cells, None].astype(dtype)  # first, so that equal shares tie
+        scaled *= self.typical
+        return np.log1p(scaled, out=scaled)
+
+    def moments(self, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each gene's mean and standard deviation."""
+        first, sums = self.read(slice(0, 1), genes), np.zeros((2, len(genes)))
+        for cells in self.spans:
+            block = self.read(cells, genes) - first  # so that a constant gene gives exactly zero
+            sums += block.sum(axis=0), np.einsum("cg,cg->g", block, block)
+        mean, square = sums / len(self.values.totals)
+        return first[0] + mean, np.sqrt(np.maximum(square - mean**2, 0))

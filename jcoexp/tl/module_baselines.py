@@ -12,7 +12,7 @@ from jcoexp.io.columns import labels
 from jcoexp.io.progress import backend_for
 from jcoexp.options import takes
 from jcoexp.options.baselines import CsnModuleOptions, TreeOptions, WgcnaModuleOptions
-from jcoexp.tl.logged import Logged, logged
+from jcoexp.tl.dense_values import Dense, dense_values
 from jcoexp.tl.network_baselines import boxed
 
 
@@ -38,15 +38,15 @@ def csn_modules(adata: ad.AnnData, **options: Any) -> pd.Series:
     return _modules(adata, data, squareform(frequency["all"]), settings)
 
 
-def _corrected(adata: ad.AnnData, settings: TreeOptions) -> Logged:
-    data = logged(adata, settings)
+def _corrected(adata: ad.AnnData, settings: TreeOptions) -> Dense:
+    data = dense_values(adata, settings)
     if settings.correction == "none" or settings.batch_key is None:
         return data
     batches = labels(adata.obs, settings.batch_key, "batch_key").codes
     return data._replace(values=baselines.mutual_neighbours(data.values, batches))
 
 
-def _modules(adata: ad.AnnData, data: Logged, similarity: Any, settings: TreeOptions) -> pd.Series:
+def _modules(adata: ad.AnnData, data: Dense, similarity: Any, settings: TreeOptions) -> pd.Series:
     codes = np.full(adata.n_vars, -1)
     codes[data.genes] = baselines.tree_modules(similarity, settings.n_modules, settings.least_size)
     names = [f"M{number + 1}" for number in range(codes.max() + 1)]

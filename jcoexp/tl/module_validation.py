@@ -19,7 +19,7 @@ from jcoexp.options import SclmOptions, takes
 from jcoexp.sclm import Counts, Model, Parameters
 from jcoexp.sclm.state import State
 from jcoexp.sclm.validation import held_out_likelihood, mixing
-from jcoexp.tl.modules import datasets, sclm
+from jcoexp.tl.modules import covariates_of, datasets, sclm
 
 STRUCTURED = {
     "likelihood",
@@ -83,7 +83,7 @@ def _restored(
     if not len(cells):
         raise InputError("None of these cells is of a dataset that was fitted.")
     present, batch = np.unique(batch[cells], return_inverse=True)
-    table = Covariates.of(adata.obs, settings.covariates).table.iloc[cells]
+    table = covariates_of(adata, settings).table.iloc[cells]
     covariates = Covariates(table.reindex(columns=record.get("covariates", []), fill_value=0.0))
 
     def stored(name: str) -> np.ndarray:

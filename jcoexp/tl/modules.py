@@ -23,7 +23,8 @@ from jcoexp.tl.values import read_values, require_counts, size_factors
 
 log = logging.getLogger("jcoexp")
 
-GENE_LIMIT, GENE_FALLBACK = 5000, 2000
+MOST_COVARIATES = 32
+"""Each is one more dimension of every gene's chain."""
 ONLY_FOR = {
     "covariates": "adaptive",
     "n_latent": "adaptive",
@@ -79,13 +80,11 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     require_free_column(adata, key)
     batches = datasets(adata, settings.batch_key)
     _require_own_options(settings)
-    covariates = Covariates.of(adata.obs, settings.covariates)
+    covariates = covariates_of(adata, settings)
     values = read_values(adata, settings.layer, backend)
     require_counts(adata, values)
     factors = settings.size_factor_key and size_factors(adata, settings.size_factor_key, values)
-    genes = choose_genes(
-        adata, values, settings, batches.codes, limit=GENE_LIMIT, fallback=GENE_FALLBACK
-    )
+    genes = choose_genes(adata, values, settings, batches.codes)
 
     own = processes.own_rows(adata.n_obs)
     matrix = values.load(genes, backend.dtype, own, copy=False)
@@ -116,6 +115,11 @@ def datasets(adata: ad.AnnData, key: str | None) -> Labels:
     if key is None or (key == SclmOptions().batch_key and key not in adata.obs):
         return Labels(np.zeros(adata.n_obs, np.int32), ["all"])
     return labels(adata.obs, key, "batch_key")
+
+
+def covariates_of(adata: ad.AnnData, settings: SclmOptions) -> Covariates:
+    """The columns that ``settings`` name."""
+    return Covariates.of(adata.obs, settings.covariates, MOST_COVARIATES, "batch_key")
 
 
 def _require_own_options(settings: SclmOptions) -> None:

@@ -11,7 +11,7 @@ from jcoexp.errors import InputError
 from jcoexp.io.columns import labels
 from jcoexp.options import DeviceOptions, takes
 from jcoexp.options.baselines import BoxOptions, CsnOptions, CtsOptions, WgcnaOptions
-from jcoexp.tl.logged import Logged, logged
+from jcoexp.tl.dense_values import Dense, dense_values
 from jcoexp.tl.networks import cssn
 
 CERTAIN = 1e30
@@ -62,12 +62,10 @@ def csn(adata: ad.AnnData, **options: Any) -> get.Networks:
     groups = np.zeros(adata.n_obs, int)
     if settings.groupby is not None:
         groups = labels(adata.obs, settings.groupby, "groupby").codes
-    return boxed(adata, logged(adata, settings), groups, settings)
+    return boxed(adata, dense_values(adata, settings), groups, settings)
 
 
-def boxed(
-    adata: ad.AnnData, data: Logged, groups: np.ndarray, settings: BoxOptions
-) -> get.Networks:
+def boxed(adata: ad.AnnData, data: Dense, groups: np.ndarray, settings: BoxOptions) -> get.Networks:
     """CSN of values that are ready."""
     if float(data.values.size) ** 2 > MOST_COMPARISONS:
         raise InputError(

@@ -5,13 +5,8 @@ from typing import Any, NamedTuple
 import anndata as ad
 import numpy as np
 
-from jcoexp.cssn import (
-    PRIORS,
-    FactoredNetworks,
-    Neighbourhoods,
-    calibration,
-    fit,
-)
+from jcoexp.cssn import PRIORS, FactoredNetworks, Neighbourhoods, calibration, fit
+from jcoexp.cssn.threshold import threshold_at
 from jcoexp.devices import Backend, small_blas
 from jcoexp.io.columns import numbers
 from jcoexp.io.progress import backend_for
@@ -85,10 +80,11 @@ def fit_networks(
         networks, threshold = fit(tissue, nu=nu, prior=prior), settings.threshold
         if settings.adaptive:
             networks = calibration.without_constant_genes(networks, tissue)
-        if settings.adaptive and nu is None:
-            networks = calibration.with_learned_strength(networks, tissue)
-        if settings.adaptive and threshold is None:
-            threshold = calibration.threshold_at(settings.fdr, networks, tissue)
+            sample = calibration.even_genes(networks)
+            if nu is None:
+                networks = calibration.with_learned_strength(networks, sample, tissue)
+            if threshold is None:
+                threshold = threshold_at(settings.fdr, networks, sample, tissue)
     threshold = PAPER_THRESHOLD if threshold is None else threshold
     record = new_record("cssn", settings, threshold=threshold, **described)
     return Fitted(genes, networks, tissue.neighbourhoods, record)

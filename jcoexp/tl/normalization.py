@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import anndata as ad
 import numpy as np
-import pandas as pd
 
 from jcoexp.cssn import Expression
 from jcoexp.cssn.features import type_slices
@@ -13,14 +12,14 @@ from jcoexp.cssn.panel import LARGEST_PANEL, with_panel, with_steady_size
 from jcoexp.cssn.residuals import Residuals, with_counts, with_means
 from jcoexp.devices import Backend
 from jcoexp.errors import InputError
-from jcoexp.io.columns import labels, numbers, require_key
+from jcoexp.io.covariates import Covariates
 from jcoexp.options.cssn import TissueOptions
 from jcoexp.tl.values import Values, are_counts, size_factors
 
 log = logging.getLogger("jcoexp")
 
 NAMES = {"none": "none", "cpm": "log2(1 + CPM)", "residuals": "Pearson residuals"}
-MOST_LABELS = 100
+MOST_COVARIATES = 100
 
 
 def normalization(adata: ad.AnnData, values: Values, settings: TissueOptions) -> str:
@@ -71,7 +70,9 @@ def normalized(
     if kind == "cpm":
         return replace(expression, depth=depth)
 
-    covariates, observed = _covariates(adata.obs, settings.covariates or []), expression.observed
+    columns = Covariates.of(adata.obs, settings.covariates, MOST_COVARIATES, "sample_key")
+    covariates = columns.standardised.astype(np.float32) if columns.table.size else None
+    observed = expression.observed
     centred = covariates is not None or (settings.adaptive and bool(slices.any()))
     if kind == "none" and not centred:
         return expression
@@ -89,22 +90,3 @@ def normalized(
     if panel:
         model = with_panel(model, source, expression.types, observed, draw, backend).of_genes(genes)
     return replace(expression, residuals=model)
-
-
-def _covariates(obs: pd.DataFrame, keys: list[str]) -> np.ndarray | None:
-    """Cells × columns: numbers scaled to unit spread, and an indicator for each label."""
-    columns = []
-    for key in keys:
-        require_key(obs, key, "covariates", "adata.obs")
-        if pd.api.types.is_numeric_dtype(obs[key]):
-            column = numbers(obs, key, "covariates")
-            columns.append((column - column.mean()) / (column.std() or 1))
-            continue
-        codes, names = labels(obs, key, "covariates")
-        if len(names) > MOST_LABELS:
-            raise InputError(
-                f"obs[{key!r}] has {len(names):,} labels, and a covariate may have {MOST_LABELS}. "
-                "If it holds numbers, convert it with pd.to_numeric."
-            )
-        columns += [codes == number for number in range(len(names))]
-    return np.column_stack(columns).astype(np.float32) if columns else None

@@ -13,8 +13,8 @@ from jcoexp.errors import InputError, listing
 from jcoexp.io.columns import require_key, require_none
 from jcoexp.options import takes
 from jcoexp.options.analyses import SurvivalOptions
-from jcoexp.tl.cell_states import adjusted
 from jcoexp.tl.inputs import expression_of, named_lists, opened, require_module, scored
+from jcoexp.tl.significance import adjusted
 
 log = logging.getLogger("jcoexp")
 
@@ -74,7 +74,7 @@ def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
             row |= {f"n_{group}": chosen.sum(), f"median_{group}": median}
         rows.append(row | {"statistic": test.test_statistic, "p": test.p_value})
     table = pd.DataFrame(rows)
-    table["q"] = adjusted(table["p"].to_numpy())
+    table["q"] = adjusted(table["p"])
     if not settings.curves:
         return table
     return table.merge(pd.concat(curves, names=["module", "group", "time"]).reset_index())

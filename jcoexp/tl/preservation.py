@@ -5,15 +5,17 @@ from typing import Any
 import anndata as ad
 import numpy as np
 import pandas as pd
-from scipy import linalg, stats
+from scipy import linalg
 
 from jcoexp.get.module_table import ModuleSource, gene_lists
 from jcoexp.io.columns import name_fractions
 from jcoexp.options import takes
 from jcoexp.options.new_data import PreservationOptions
 from jcoexp.tl.inputs import some_cells
+from jcoexp.tl.logged import Logged
 from jcoexp.tl.modules import datasets
-from jcoexp.tl.scores import Expression, coverage_of, membership
+from jcoexp.tl.scores import coverage_of, membership
+from jcoexp.tl.significance import adjusted
 
 MOST_OTHERS = 2000
 """The genes in no module that random sets are drawn from, beside those in one."""
@@ -59,7 +61,7 @@ def module_preservation(adata: ad.AnnData, modules: ModuleSource, **options: Any
     """
     settings = PreservationOptions.parse(options)
     lists, batch = gene_lists(modules, settings.key), datasets(adata, settings.batch_key).codes
-    expression = Expression.of(adata, settings.layer, settings.size_factor_key)
+    expression = Logged.of(adata, settings.layer, settings.size_factor_key)
     listed, member = membership(adata, lists)
     priority = name_fractions(adata.var_names, settings.seed)
     others = np.setdiff1d(np.arange(adata.n_vars), listed)
@@ -76,10 +78,8 @@ def module_preservation(adata: ad.AnnData, modules: ModuleSource, **options: Any
 
     table, shuffles = coverage_of(lists, inside[order]), _shuffles(len(order), settings)
     rows = [_test(correlation, np.flatnonzero(column), shuffles) for column in inside[order].T]
-    table[["coherence", "expected", "z", "p", "q"]] = np.reshape(rows, (len(lists), 5))
-    if (tested := table["p"].notna()).any():
-        table.loc[tested, "q"] = stats.false_discovery_control(table["p"][tested])
-    return table.rename_axis("module")
+    table[["coherence", "expected", "z", "p"]] = np.reshape(rows, (len(lists), 4))
+    return table.assign(q=adjusted(table["p"])).rename_axis("module")
 
 
 def _correlation(values: np.ndarray, batch: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
@@ -103,11 +103,11 @@ def _shuffles(n_genes: int, settings: PreservationOptions) -> np.ndarray:
 
 
 def _test(correlation: np.ndarray, genes: np.ndarray, shuffles: np.ndarray) -> list[float]:
-    """The coherence, its mean under the null, z, p, and a place for q."""
+    """The coherence, its mean under the null, z and p."""
     if not FEWEST_GENES <= len(genes) < len(correlation):
-        return [np.nan] * 5
+        return [np.nan] * 4
     sets = np.vstack([genes, np.sort(shuffles[:, genes], axis=1)])
     totals = np.array([correlation[np.ix_(each, each)].sum() for each in sets])
     observed, null = np.split(totals / (len(genes) * (len(genes) - 1)), [1])
     z = (observed[0] - null.mean()) / null.std() if np.ptp(null) else np.nan
-    return [observed[0], null.mean(), z, (1 + (null >= observed).sum()) / len(sets), np.nan]
+    return [observed[0], null.mean(), z, (1 + (null >= observed).sum()) / len(sets)]

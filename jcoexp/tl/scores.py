@@ -1,22 +1,19 @@
 """``jx.tl.score_modules``."""
 
 import logging
-from dataclasses import dataclass
 from typing import Any
 
 import anndata as ad
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from jcoexp.devices import Backend, dense, read_rows, row_spans
 from jcoexp.errors import InputError, listing
 from jcoexp.get.module_table import ModuleSource, gene_lists
 from jcoexp.io.columns import labels
 from jcoexp.io.record import store
 from jcoexp.options import takes
 from jcoexp.options.new_data import ScoreOptions
-from jcoexp.tl.values import Values, are_counts, read_values, size_factors
+from jcoexp.tl.logged import Logged
 
 log = logging.getLogger("jcoexp")
 
@@ -65,7 +62,7 @@ def score_modules(
     fit = adata.uns[key]["settings"] if modules is None else {}
     factors = settings.size_factor_key or fit.get("size_factor_key")
     groups = None if center_by is None else labels(adata.obs, center_by, "center_by").codes
-    expression = Expression.of(adata, settings.layer or fit.get("layer"), factors)
+    expression = Logged.of(adata, settings.layer or fit.get("layer"), factors)
     genes, member = membership(adata, lists)
 
     mean, spread = expression.moments(genes)
@@ -79,50 +76,6 @@ def score_modules(
         scores -= scores.groupby(groups).transform("mean").to_numpy()
     store(adata, {"obsm": {f"{key}_scores": scores}}, copy=False)
     return coverage
-
-
-@dataclass(frozen=True)
-class Expression:
-    """Values on a log scale, read in blocks of cells."""
-
-    values: Values
-    depth: np.ndarray | None
-    """Of each cell, relative to the median. None if the values are not counts."""
-
-    @classmethod
-    def of(cls, adata: ad.AnnData, layer: str | None, size_factor_key: str | None) -> "Expression":
-        values = read_values(adata, layer, Backend.of())
-        if not are_counts(adata, values):
-            if size_factor_key is not None:
-                raise InputError(
-                    f"size_factor_key={size_factor_key!r} would have no effect, because "
-                    f"{values.name} is logged or scaled already. Leave it out."
-                )
-            return cls(values, None)
-        depth = size_factors(adata, size_factor_key, values) if size_factor_key else values.totals
-        typical = np.median(depth[depth > 0]) if depth.any() else 1
-        return cls(values, np.where(depth > 0, depth / typical, 1))
-
-    @property
-    def spans(self) -> list[slice]:
-        return row_spans(self.values.matrix)
-
-    def read(self, cells: slice | np.ndarray, genes: np.ndarray) -> np.ndarray:
-        """Some cells and genes, dense."""
-        block = read_rows(self.values.matrix, cells, genes)
-        if self.depth is None:
-            return dense(block, np.float64)
-        scaled = sparse.diags_array(1 / self.depth[cells]) @ block
-        return dense(scaled.log1p() if sparse.issparse(scaled) else np.log1p(scaled), np.float64)
-
-    def moments(self, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each gene's mean and standard deviation."""
-        first, sums = self.read(slice(0, 1), genes), np.zeros((2, len(genes)))
-        for cells in self.spans:
-            block = self.read(cells, genes) - first  # so that a constant gene gives exactly zero
-            sums += block.sum(axis=0), np.einsum("cg,cg->g", block, block)
-        mean, square = sums / len(self.values.totals)
-        return first[0] + mean, np.sqrt(np.maximum(square - mean**2, 0))
 
 
 def membership(adata: ad.AnnData, lists: dict[str, list[str]]) -> tuple[np.ndarray, np.ndarray]:

@@ -44,6 +44,7 @@ def tour():
     )
     jx.tl.sclm(cohort, method="paper", n_modules=3)
     jx.tl.sclm(cohort)
+    jx.tl.sampler_diagnostics(cohort, n_draws=8)
     parameters = jx.sclm.Parameters(np.ones(2, "f"), np.ones((2, 1), "f"), np.ones((1, 3), "f"))
     jx.sclm.log_likelihood(parameters, np.ones((3, 1), "f"), np.ones((2, 3), "f"), np.zeros(2, "i"))
 

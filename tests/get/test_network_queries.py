@@ -107,3 +107,11 @@ def test_a_missing_or_newer_result_is_named(tissue):
     tissue.uns["mine"]["format_version"] += 1
     with pytest.raises(jx.InputError, match="upgrade"):
         jx.get.networks(tissue, "mine")
+
+
+@pytest.mark.parametrize("genes", [[49], [40, 3, 40], list(range(45, 25, -1)), list(range(50))])
+def test_the_degrees_of_some_genes_count_all_their_partners(genes):
+    adata = jx.simulate.paper_tissue(n_cells=100, n_genes=55)
+    jx.tl.cssn(adata, method="paper")
+    nets = jx.get.networks(adata[:, :4:-1])
+    assert nets.degree(genes=genes).equals(nets.degree().iloc[:, genes])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 import jcoexp as jx
@@ -81,3 +82,26 @@ def test_bic_finds_the_number_of_modules(truth):
     choice = jx.sclm.choose_modules(jx.sclm.Counts(*truth[:2]), range(1, 6), PAPER)
     assert adjusted_rand_score(truth[2], choice.modules) == 1
     assert choice.evidence["bic"][0] > choice.evidence["bic"][1:].max()
+
+
+@pytest.mark.parametrize("n_batches", [3, 40, 400])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_blocks_of_genes_keep_each_count_with_its_cell_and_dataset(truth, n_batches, form):
+    values, batch = truth[0], np.random.default_rng(0).permutation(400) % n_batches
+    counts = jx.sclm.Counts(form(values), batch)
+    cell = np.ravel(counts.in_chunks(np.arange(400) + 1)) - 1
+    real, run = cell >= 0, len(cell) // counts.run_batches.size
+    assert sorted(cell[real]) == list(range(400))
+    assert len(cell) <= 800
+    np.testing.assert_array_equal(np.repeat(counts.run_batches, run)[real], batch[cell[real]])
+    block = np.hstack(counts.gene_block(counts.gene_spans[0]))
+    np.testing.assert_array_equal(block.T[real], values[cell[real]])
+
+
+def test_a_warm_start_reaches_the_same_likelihood(truth, fitted, monkeypatch):
+    monkeypatch.setattr(jx.sclm.em, "SAMPLE_SIZE", 50)
+    counts = jx.sclm.Counts(*truth[:2])
+    warm, plain = (jx.sclm.fit(counts, 3, PAPER.replace(warm_start=on)) for on in (True, False))
+    assert warm.log_likelihood != plain.log_likelihood
+    assert warm.log_likelihood == pytest.approx(fitted.log_likelihood, rel=1e-3)
+    assert adjusted_rand_score(truth[2], jx.sclm.cluster(warm.z, 3)) == 1

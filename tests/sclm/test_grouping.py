@@ -5,7 +5,8 @@ import pytest
 
 import jcoexp as jx
 from jcoexp.sclm.partition import best_partition
-from jcoexp.sclm.residuals import Residuals, dataset_weights, spectrum
+from jcoexp.sclm.residuals import Residuals, dataset_weights
+from jcoexp.sclm.spectrum import spectrum
 
 
 def test_no_single_move_improves_the_partition():

@@ -2,9 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.datasets import make_swiss_roll
+from sklearn.decomposition import PCA
+from sklearn.manifold import trustworthiness
 from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import NearestNeighbors
 
 import jcoexp as jx
+from jcoexp.tl.layout import umap
 
 
 def scores(adata):
@@ -25,6 +30,15 @@ def test_clusters_and_layout_separate_distinct_states(fitted, max_cells):
     assert jx.tl.module_clusters(fitted, max_cells=max_cells).equals(table)
 
 
+def test_the_layout_unrolls_a_sheet():
+    """Its principal components would lay the turns of the roll on top of each other."""
+    points = make_swiss_roll(1000, random_state=0)[0]
+    points = (points - points.mean(axis=0)) * [1, 2, 1]
+    places = umap(points, *NearestNeighbors(n_neighbors=15).fit(points).kneighbors(), 0.1, 0)
+    assert trustworthiness(points, PCA(2).fit_transform(points)) < 0.95
+    assert trustworthiness(points, places) > 0.99
+
+
 def test_a_new_fit_drops_the_old_clusters(fitted):
     jx.tl.module_clusters(fitted)
     jx.tl.sclm(fitted)
@@ -35,7 +49,7 @@ def test_markers_match_mann_and_whitney(fitted):
     table = jx.tl.cluster_markers(fitted, groupby="batch", n_genes=4)
     counts = fitted.to_df().astype(float)
     depth = counts.sum(axis=1)
-    values = np.log1p(counts.mul(1 / (depth / depth.median()), axis=0))
+    values = np.log1p(counts.div(depth, axis=0) * depth.median())
     assert len(table) == 16
     for row in table.itertuples():
         inside = fitted.obs["batch"] == row.group

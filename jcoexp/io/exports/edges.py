@@ -20,7 +20,7 @@ from jcoexp.pairs import Sweep
 if TYPE_CHECKING:
     from jcoexp.get import Networks
 
-PAIRS_A_FRAME = 2**22
+PAIRS_A_FRAME = 2**24
 LEAST_BYTES = 3
 """No format stores an edge in less: its correlation is 23 bits that do not compress."""
 
@@ -96,14 +96,16 @@ class Selection:
         )
         for span, block in blocks:
             for part in spans(span.stop - span.start, PAIRS_A_FRAME // len(self._places) + 1):
-                scores = block[part].reshape(part.stop - part.start, -1).take(self._places, axis=1)
-                found = np.flatnonzero(scores != 0)
-                cell, pair = np.divmod(found, len(self._places))
+                scores = block[:, part]
+                found = np.flatnonzero((scores != 0)[self._places])
+                pair, cell = np.divmod(found, scores.shape[1])
+                order = np.argsort(cell.astype(np.min_scalar_type(scores.shape[1])), kind="stable")
+                pair, cell = pair[order], cell[order]
                 codes, names = pd.factorize(self._cells[self.rows[span][part]])
                 columns = {
                     "cell": pd.Categorical.from_codes(codes[cell], names),
                     **self._named(pair),
-                    "correlation": scores.ravel()[found].clip(-1, 1),
+                    "correlation": scores[self._places[pair], cell].clip(-1, 1),
                 }
                 yield span.start + part.stop, pd.DataFrame(columns, copy=False)
 

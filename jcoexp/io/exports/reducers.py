@@ -7,18 +7,22 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jcoexp.pairs import Tile, Tiling
-from jcoexp.pairs.reducers import KeptTiles, Scores, is_edge
+from jcoexp.pairs.reducers import Scores, is_edge
 
 
-class EdgeScores(KeptTiles):
+class EdgeScores(eqx.Module):
     """The score of every edge, and zero for other pairs."""
 
-    def add(self, state: Array, scores: Scores, tile: Tile, given: Array | None) -> Array:
-        assert self.threshold is not None
+    threshold: Float[Array, ""]
+
+    def start(self, tiling: Tiling, scores: jax.ShapeDtypeStruct, given: None) -> Array:
+        return jnp.zeros((tiling.n_tiles, *scores.shape), scores.dtype)
+
+    def add(self, state: Array, scores: Scores, tile: Tile, given: None) -> Array:
         return state.at[tile.number].set(jnp.where(is_edge(scores, self.threshold), scores, 0))
 
-    def start(self, tiling: Tiling, scores: jax.ShapeDtypeStruct, given: Array | None) -> Array:
-        return jnp.zeros((tiling.n_tiles, *scores.shape), scores.dtype)
+    def finish(self, state: Array, tiling: Tiling) -> Float[Array, "places cells"]:
+        return state.reshape(-1, state.shape[-1])
 
 
 class PairSums(eqx.Module):

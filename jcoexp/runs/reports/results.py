@@ -9,8 +9,10 @@ import pandas as pd
 
 from jcoexp import get, pl, tl
 from jcoexp.io.record import open_record
+from jcoexp.options.analyses import DegreeOptions
 from jcoexp.pl.tissue import cell_types
 from jcoexp.runs.reports.parts import Section, text
+from jcoexp.tl.degrees import HUBS, VARIABLE, groups_of, ranking, summaries
 from jcoexp.tl.enrichment import ALPHA
 from jcoexp.tl.inputs import batch_column, scores_of, some_cells
 
@@ -24,8 +26,10 @@ def network_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section:
     record, types = open_record(adata, key, "cssn"), cell_types(adata, key)
     section = Section(_title("Networks", record, key), {"cells": f"{adata.n_obs:,}"})
     adata = _sampled(adata, section)
-    networks = get.networks(adata, key)
-    edges = networks.degree().sum(axis=1).to_numpy() / 2
+    networks, settings = get.networks(adata, key), DegreeOptions(key=key)
+    degree = networks.degree()
+    edges = degree.sum(axis=1).to_numpy() / 2
+    overall, by_type = (summaries(degree, groups_of(adata.obs, each)) for each in (None, types))
     section.facts |= {
         "genes": f"{len(networks.genes):,}",
         **({"cell types": str(adata.obs[types].nunique())} if types else {}),
@@ -35,7 +39,7 @@ def network_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section:
     }
     if types:
         section.draw("The cell types.", pl.types, adata, key=key)
-    ranked = pd.Index(tl.variable_degree(adata, n_genes=GENES_TO_SEARCH, key=key)["gene"])
+    ranked = pd.Index(ranking(overall, VARIABLE, settings.replace(n_genes=GENES_TO_SEARCH))["gene"])
     if len(ranked) > 1:
         gene, pair = ranked[0], _widest_edge(adata, networks, ranked)
         section.draw("An edge whose strength varies widely.", pl.edge, adata, *pair, key=key)
@@ -51,9 +55,9 @@ def network_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section:
     if edges[cell]:
         section.draw("That cell's strongest edges.", pl.network_graph, adata, cell, key=key)
 
-    hubs = tl.hubs(adata, key=key)[["gene", "median", "mean", "variance"]]
+    hubs = ranking(overall, HUBS, settings)[["gene", "median", "mean", "variance"]]
     section.tabulate("Hubs", hubs, "The genes with the most edges, over all cells.")
-    varying = tl.variable_degree(adata, groupby=types, key=key)
+    varying = ranking(by_type, VARIABLE, settings)
     lists = varying.groupby("group", sort=False)["gene"].agg(list).reset_index(name="genes")
     section.tabulate("Genes with the most variable degree", lists, "The most variable come first.")
     if gene_sets is not None and len(varying):
