@@ -31,6 +31,12 @@ NULLS = {
     "means change": {"mean_change": 1.0},
     "variances change": {"variance_change": 0.7},
     "counts, means change": {"values": "poisson", "mean_count": 3, "mean_change": 0.5},
+    "30,000 cells, counts, means change strongly": {
+        "values": "poisson",
+        "mean_count": 20,
+        "mean_change": 1.0,
+        "n_cells": 30_000,
+    },
 }
 PLANTED = {
     "normal, 0.4": {"correlation": 0.4},
@@ -106,7 +112,7 @@ def findings(kind: dict[str, Any], n_seeds: int = 10) -> dict[str, pd.DataFrame]
     tables: dict[str, list[pd.DataFrame]] = {}
     for seed in range(n_seeds):
         one = jx.simulate.null_tissue(**kind, seed=seed)
-        six = jx.simulate.null_tissue(**kind, n_cells=3000, n_samples=6, seed=seed)
+        six = jx.simulate.null_tissue(**{"n_cells": 3000} | kind, n_samples=6, seed=seed)
         found = {
             "variable": jx.tl.variable_edges(one),
             "regions, cells": jx.tl.differential_edges(one, "region"),

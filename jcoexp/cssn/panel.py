@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from jcoexp.cssn.moments import from_all_processes, group_sums
+from jcoexp.cssn.neighbours import Neighbourhoods
 from jcoexp.cssn.residuals import Residuals, own_parts
 from jcoexp.devices import Backend, Matrix, dense, processes, read_rows
 
@@ -38,8 +39,13 @@ def with_panel(
     observed: np.ndarray,
     draw: np.ndarray,
     backend: Backend,
+    around: Neighbourhoods | None = None,
 ) -> Residuals:
-    """Add each cell's move along its type's v. ``counts`` are of all the genes in the total."""
+    """Add each cell's move along its type's v. ``counts`` are of all the genes in the total.
+
+    Given who is ``around`` whom, the move suits the differences between neighbours, as the tests of
+    edges need. One that suited the whole slice would be too large for them where means change.
+    """
     assert model.size is not None
     n_types, n_genes = types.max() + 1, counts.shape[1]
     depth = np.log(model.size + model.size.mean() / 100 + 1e-12)
@@ -51,7 +57,8 @@ def with_panel(
     order = order[observed[order]]
 
     def of_type(kind: int) -> np.ndarray:
-        cells = np.sort(order[types[order] == kind][: min(MOST_CELLS, 2**22 // n_genes)])
+        drawn = order[types[order] == kind][: min(MOST_CELLS, 2**22 // n_genes)]
+        cells = np.sort(drawn)
         if len(cells) < FEWEST_CELLS:
             return np.zeros(2 * n_genes + 1)
         block = from_all_processes(
@@ -59,7 +66,10 @@ def with_panel(
         )
         residuals = model(block, cells)
         response = (residuals - deeper(block, cells)).mean(axis=0, dtype=np.float64)
-        return _move(residuals.astype(np.float64), response, depth[cells])
+        both = np.column_stack([residuals, depth[cells]])
+        if around is not None and (paired := (near := around.nearest(cells, drawn)) >= 0).any():
+            both = (both[paired] - both[np.searchsorted(cells, near[paired])]) / np.sqrt(2)
+        return _move(both[:, :-1], response, both[:, -1])
 
     moves = np.array(list(backend.map(of_type, range(n_types), in_step=jax.process_count() > 1)))
     loading, by_gene, by_depth = moves[:, :n_genes], moves[:, n_genes:-1], moves[:, -1]

@@ -8,7 +8,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
-from jcoexp.cssn import type_moments
+from jcoexp.cssn import Neighbourhoods, type_moments
 from jcoexp.cssn.differences import Difference, difference, p_of_cells, p_of_samples
 from jcoexp.cssn.features import type_slices
 from jcoexp.cssn.patches import Scatter, Units
@@ -18,7 +18,7 @@ from jcoexp.io.columns import Labels, as_coordinates, labels, require_key
 from jcoexp.io.progress import backend_for
 from jcoexp.options import takes
 from jcoexp.options.edges import DifferentialEdgeOptions
-from jcoexp.tl.edge_tests import inheriting, over_pairs, pair_table, units_of
+from jcoexp.tl.edge_tests import allowing_for_depth, inheriting, over_pairs, pair_table, units_of
 from jcoexp.tl.slices import SLICE_COLUMN
 from jcoexp.tl.tissues import prepare, read_types
 
@@ -72,9 +72,10 @@ def differential_edges(
     comparisons, samples = _comparisons(groups, settings), _samples(adata, groups, settings)
     # Each group is standardised apart, so that its means and variances do not enter the test.
     kinds = type_slices(read_types(adata, settings.cell_type_key).codes, groups.codes)
-    prepared = prepare(adata, settings, kinds, samples, backend)
-    standardizer = type_moments(prepared.expression, backend)[0]
     together, places = type_slices(kinds, samples), _coordinates(adata, settings.spatial_key)
+    around = Neighbourhoods.of(places, 1, samples) if places.size else None
+    prepared = prepare(adata, settings, kinds, samples, backend, around=around)
+    standardizer = type_moments(prepared.expression, backend)[0]
     units = units_of(
         prepared.expression, standardizer, together, samples, places, prepared.draw, backend
     )
@@ -96,6 +97,7 @@ def differential_edges(
                 "difference between the groups cannot be told from one between samples."
             )
         columns = _compare(units, sides, units.label(samples), design, backend)
+        columns["p"] = allowing_for_depth(columns["p"], prepared.expression, adata)
         table = pair_table(adata.var_names[prepared.genes], columns, "difference", settings.max_q)
         table.insert(0, "reference", other)
         table.insert(0, "group", name)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import anndata as ad
 import numpy as np
 
-from jcoexp.cssn import Expression
+from jcoexp.cssn import Expression, Neighbourhoods
 from jcoexp.cssn.features import type_slices
 from jcoexp.cssn.panel import LARGEST_PANEL, with_panel, with_steady_size
 from jcoexp.cssn.residuals import Residuals, with_counts, with_means
@@ -61,6 +61,7 @@ def normalized(
     draw: np.ndarray,
     settings: TissueOptions,
     backend: Backend,
+    around: Neighbourhoods | None,
 ) -> Expression:
     """``expression``, which holds those ``genes`` of ``values``, with its normalisation fitted."""
     depth = values.totals
@@ -88,5 +89,6 @@ def normalized(
     if centred:
         model = with_means(model, source, observed, backend)
     if panel:
-        model = with_panel(model, source, expression.types, observed, draw, backend).of_genes(genes)
+        model = with_panel(model, source, expression.types, observed, draw, backend, around)
+        model = model.of_genes(genes)
     return replace(expression, residuals=model)

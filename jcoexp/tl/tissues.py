@@ -6,7 +6,7 @@ from typing import NamedTuple
 import anndata as ad
 import numpy as np
 
-from jcoexp.cssn import Expression, Tissue, calibration
+from jcoexp.cssn import Expression, Neighbourhoods, Tissue, calibration
 from jcoexp.devices import Backend, Matrix, in_memory, require_memory, small_blas
 from jcoexp.errors import InputError
 from jcoexp.io.columns import Labels, labels, name_fractions, require_key
@@ -52,8 +52,12 @@ def prepare(
     slices: np.ndarray,
     backend: Backend,
     hidden: np.ndarray | None = None,
+    around: Neighbourhoods | None = None,
 ) -> Prepared:
-    """Check the values, choose the genes, and normalise without the ``hidden`` cells' values."""
+    """Check the values, choose the genes, and normalise without the ``hidden`` cells' values.
+
+    ``around`` is that of `with_panel`.
+    """
     values = read_values(adata, settings.layer, backend)
     require_some(values)
     kind = normalization(adata, values, settings)
@@ -83,19 +87,29 @@ def prepare(
             draw=draw,
             settings=settings,
             backend=backend,
+            around=around,
         )
     return Prepared(expression, genes, NAMES[kind], draw)
 
 
 def read_tissue(
-    adata: ad.AnnData, settings: TissueOptions, backend: Backend, hidden: np.ndarray | None = None
+    adata: ad.AnnData,
+    settings: TissueOptions,
+    backend: Backend,
+    hidden: np.ndarray | None = None,
+    *,
+    local: bool = False,
 ) -> tuple[Tissue, np.ndarray, dict[str, object]]:
-    """The tissue, the positions of its genes, and what a record should say of it."""
+    """The tissue, the positions of its genes, and what a record should say of it.
+
+    With ``local``, the values are normalised for comparing cells with their neighbours.
+    """
     types = read_types(adata, settings.cell_type_key)
     coordinates, slices = read_slices(adata, settings)
     sizes = calibration.SIZES if settings.m_info == "auto" else [settings.m_info]
     candidates = [read_neighbourhoods(adata, settings, coordinates, slices, m) for m in sizes]
-    prepared = prepare(adata, settings, types.codes, slices.codes, backend, hidden)
+    around = candidates[0] if local else None
+    prepared = prepare(adata, settings, types.codes, slices.codes, backend, hidden, around)
     tissue = Tissue.of(prepared.expression, candidates[0], backend, prepared.draw)
     if len(candidates) > 1:
         tissue = replace(tissue, neighbourhoods=calibration.best_of(candidates, tissue))

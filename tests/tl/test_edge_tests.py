@@ -140,3 +140,26 @@ def test_depth_is_not_taken_from_what_is_left_of_the_genes(counted_tissue):
     jx.tl.cssn(counted_tissue)
     with pytest.raises(jx.InputError, match="Genes were removed"):
         jx.tl.variable_edges(counted_tissue[:, :5])
+
+
+@pytest.mark.parametrize("n_planted", [0, 3])
+def test_a_small_panel_whose_make_up_changes_has_no_other_findings(n_planted):
+    adata = jx.simulate.null_tissue(
+        n_cells=20_000,
+        n_genes=30,
+        values="poisson",
+        mean_count=20,
+        mean_change=1,
+        n_planted=n_planted,
+    )
+    varying, between = jx.tl.variable_edges(adata), jx.tl.differential_edges(adata, "region")
+    for table, effect in ((varying, "effect"), (between, "difference")):
+        assert called(table)[0] == n_planted
+        assert called(table)[1] <= 1
+        assert (table["p"][n_planted:] < 0.05).mean() < 0.07
+        assert table[effect][n_planted:].abs().max() < 0.15
+
+
+def test_a_few_chosen_genes_of_a_panel_are_not_their_own_null():
+    adata = jx.simulate.null_tissue(values="poisson", mean_count=5, n_planted=1, correlation=0.8)
+    assert jx.tl.variable_edges(adata, genes=["gene1", "gene2"])["p"].item() < 1e-3
