@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from benchmarks import features, headlines, rates, scale
-from benchmarks.measure import measure
+from benchmarks.measure import line, measure
 
 SUITES = {
     "headlines": headlines.cases,
@@ -27,12 +27,14 @@ def main(suites: list[str], data: Path | None, output: Path, only: str) -> None:
             print("The headlines need --data.")
             continue
         print(f"\n{suite}\n\n{HEADER}")
-        rows = [HEADER]
+        rows, lines = {}, [HEADER]
         for case in SUITES[suite]():
             if re.search(only, case.name):
-                rows.append(f"| {case.name} | {measure(case, inputs, data)} |")
-                print(rows[-1], flush=True)
-        (output / f"{suite}.md").write_text("\n".join(rows) + "\n", encoding="utf-8")
+                rows[case.name] = measure(case, inputs, data)
+                lines.append(line([case.name, *rows[case.name]]))
+                print(lines[-1], flush=True)
+        lines = features.table(rows) if suite == "features" else lines
+        (output / f"{suite}.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

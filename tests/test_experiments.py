@@ -21,9 +21,9 @@ def test_every_function_and_command_is_timed(benchmarks):
     text = "\n".join(case.code + case.setup for case in cases)
     public = {
         f"jx.{module}.{name}("
-        for module in ("tl", "get", "pp", "pl", "simulate")
+        for module in ("tl", "get", "pp", "pl", "simulate", "io", "metrics")
         for name in getattr(jx, module).__all__
-        if name.islower() and name != "panels"
+        if name.islower() and name not in {"panels", "metric", "replacing", "check_output"}
     }
     public |= {f"jcoexp {name}" for name in app if not name.startswith("-")}
     assert {name for name in public if name not in text} == set()
@@ -32,8 +32,8 @@ def test_every_function_and_command_is_timed(benchmarks):
 def test_a_case_is_timed_and_a_failure_is_shown(benchmarks, tmp_path):
     harness = benchmarks("measure")
     row = harness.measure(harness.Case("", "result = sum(range(10))"), tmp_path, None)
-    assert re.fullmatch(r"([\d.e-]+ \| ){4}45", row)
-    assert "ZeroDivisionError" in harness.measure(harness.Case("", "1 / 0"), tmp_path, None)
+    assert re.fullmatch(r"(\| [\d.e-]+ ){4}\| 45 \|", harness.line(row))
+    assert "ZeroDivisionError" in harness.measure(harness.Case("", "1 / 0"), tmp_path, None)[-1]
 
 
 def test_the_baseline_computes_the_same_degrees(benchmarks, tissue):

@@ -1,6 +1,6 @@
 """Every public function and command, on a small and a large input that hold a default fit."""
 
-from benchmarks.measure import Case, Input, simulated
+from benchmarks.measure import Case, Input, line, simulated
 
 # Cells × genes of the tissue, and of each of the cohort's three datasets.
 SIZES = {"small": ((3_000, 80), (500, 400)), "large": ((50_000, 200), (10_000, 1_000))}
@@ -32,11 +32,14 @@ jx.get.networks(adata).predict(adata.obsm['spatial'][:100])
 jx.get.networks(adata).predict_correlation(adata.obsm['spatial'][:100])
 jx.get.scored(adata[:500], jx.get.networks(adata).correlation(slice(500)), 0.1).degree()
 jx.metrics.edge_error(jx.get.networks(adata), adata.obsm['true_edges'])
+jx.metrics.confusion(jx.get.networks(adata), adata.obsm['true_edges'])
 jx.metrics.roc(jx.get.networks(adata), adata.obsm['true_edges'])
 jx.io.write_edges(jx.get.networks(adata), 'a.parquet')
 jx.io.group_edges(jx.get.networks(adata), groups=adata.obs['cell_type'])
 jx.io.write_graphml(jx.io.to_networkx(jx.get.networks(adata)), 'a.graphml')
 jx.io.write_table(adata.to_df(), 'a.csv'); jx.read('a.csv', genes_in='columns')
+jx.run('$CONFIGS/quick_sweep.toml', overrides={'data.file': path, 'seeds': 0}, output=mkdtemp(dir='.'))
+jx.cssn.posterior(adata.X[:1000].toarray(), np.ones((1000, 1)), np.eye(adata.n_vars)[None]).block_until_ready()
 jx.report(adata, 'a.html')
 draw(jx.pl.types(adata))
 draw(jx.pl.edge(adata, 'gene1', 'gene2'))
@@ -77,9 +80,12 @@ jx.tl.compare_scores(adata, groupby='batch')
 jx.tl.compare_modules(adata, others={'other': adata})
 jx.tl.survival(adata, bulk=adata[:500])
 jx.get.modules(adata); jx.get.module_summary(adata); jx.get.gene_lists(adata)
-jx.io.write_modules(adata, 'a.xlsx')
+jx.io.write_modules(adata, 'a.xlsx'); jx.io.read_table('a.xlsx')
+jx.io.combine({'one': adata, 'two': adata})
+jx.metrics.ari(adata.var['true_module'], adata.var['module'])
+x = jx.metrics.gene_points(np.corrcoef(adata.varm['sclm_z'])); m = adata.var['module']; jx.metrics.dunn(x, m); jx.metrics.davies_bouldin(x, m); jx.metrics.calinski_harabasz(x, m)
 jx.io.write_gmt(jx.io.read_gmt(path + '.gmt'), 'a.gmt')
-jx.report(adata, 'a.html')
+jx.report(adata, 'cohort.html')
 draw(jx.pl.latent(adata)); draw(jx.pl.convergence(adata)); draw(jx.pl.model_choice(adata))
 draw(jx.pl.module_heatmap(adata))
 draw(jx.pl.umap(adata))
@@ -99,18 +105,20 @@ jcoexp compare-scores $INPUT --groupby batch
 jcoexp compare-modules $INPUT --others $INPUT.copy.h5ad
 jcoexp survival $INPUT --bulk $INPUT
 jcoexp export modules $INPUT -o a.gmt
+jcoexp report $INPUT -o cohort.html
 """
 
 ON_NOTHING = """
-jx.simulate.paper_tissue(n_cells={cells} // 10)
-jx.simulate.modular_tissue(n_cells={cells}, mean_count=1)
-jx.simulate.null_tissue(n_cells={cells})
-jx.simulate.abundance_cohort(n_cells={cells} // 3)
-jx.simulate.splatter_cohort(n_cells={cells} // 3)
-jx.simulate.planted_modules(n_cells={cells} // 3)
+jx.simulate.paper_tissue(n_cells=N // 10)
+jx.simulate.modular_tissue(n_cells=N, mean_count=1)
+jx.simulate.null_tissue(n_cells=N)
+jx.simulate.abundance_cohort(n_cells=N // 3)
+jx.simulate.splatter_cohort(n_cells=N // 3)
+jx.simulate.planted_modules(n_cells=N // 3)
 """
 
 SETUP = (
+    "import numpy as np; from tempfile import mkdtemp; "
     "adata = jx.read(path); draw = lambda ax: jx.pl.save(ax, 'a.png'); "
     "lists = {str(k): list(v) for k, v in adata.var.groupby('true_module').groups.items()}; "
     "curve = adata.obs.assign(fpr=0.1, tpr=0.8)[:500]"
@@ -138,12 +146,26 @@ def inputs(size: str) -> tuple[Input, Input]:
 
 
 def cases() -> list[Case]:
-    found = [Case(f"`{line}`", line) for line in ("jcoexp devices", "jcoexp check")]
+    found = [Case(f"small: `{code}`", code) for code in ("jcoexp devices", "jcoexp check")]
     for size, ((cells, _), _) in SIZES.items():
-        texts = ON_TISSUE, ON_COHORT, ON_NOTHING.format(cells=cells)
-        for text, source in zip(texts, [*inputs(size), None], strict=True):
-            lines = text.strip().splitlines()
+        for text, source in zip(
+            (ON_TISSUE, ON_COHORT, ON_NOTHING), [*inputs(size), None], strict=True
+        ):
+            setup = SETUP if source else f"N = {cells}"
             found += [
-                Case(f"{size}: `{line}`", line, source, SETUP if source else "") for line in lines
+                Case(f"{size}: `{code}`", code, source, setup) for code in text.strip().splitlines()
             ]
     return found
+
+
+def table(rows: dict[str, list[str]]) -> list[str]:
+    """A line a call, with its sizes side by side."""
+    calls: dict[str, dict[str, list[str]]] = {}
+    for name, (new, _, warm, peak, failure) in rows.items():
+        size, _, call = name.replace("jx.", "").partition(": ")
+        calls.setdefault(call, dict.fromkeys(SIZES, [""] * 3))[size] = [failure or new, warm, peak]
+    return [
+        "| Call | Small: new, s | warm, s | GB | Large: new, s | warm, s | GB |",
+        "|---|--:|--:|--:|--:|--:|--:|",
+        *(line([call, *sizes["small"], *sizes["large"]]) for call, sizes in calls.items()),
+    ]

@@ -42,7 +42,7 @@ def simulated(name: str, call: str, *then: str) -> Input:
     return Input(f"{name}.h5ad", "; ".join(steps))
 
 
-def measure(case: Case, inputs: Path, data: Path | None) -> str:
+def measure(case: Case, inputs: Path, data: Path | None) -> list[str]:
     """The cells of a case's row."""
     places = {"$DATA": data and data.resolve(), "$CONFIGS": HERE.parents[1] / "configs"}
     places["$INPUT"] = _path(case.source, inputs, places)
@@ -61,6 +61,11 @@ def measure(case: Case, inputs: Path, data: Path | None) -> str:
             return _row(seconds, done.peak, result)
         except RuntimeError as error:
             return _row([None] * 3, None, f"failed: {error}")
+
+
+def line(cells: list[str]) -> str:
+    """A row of a Markdown table."""
+    return f"| {' | '.join(cells)} |"
 
 
 class _Done(NamedTuple):
@@ -100,6 +105,6 @@ def _filled(text: str, places: dict) -> str:
     return text
 
 
-def _row(seconds: list[float | None], peak: float | None, result: str) -> str:
+def _row(seconds: list[float | None], peak: float | None, result: str) -> list[str]:
     numbers = ["" if value is None else f"{value:.3g}" for value in (*seconds, peak)]
-    return " | ".join([*numbers, result])
+    return [*numbers, result]

@@ -92,7 +92,7 @@ class Sweep:
         side, self._scores_a_tile = ACCELERATOR_TILE if self.backend.accelerated else CPU_TILE
         side = min(side, len(self.genes))
         self.tiling = Tiling(len(self.genes), side, n_first and -(-n_first // side))
-        self._scorer = self.backend.replicate(source.scorer(self.genes, self.tiling))
+        self.scorer = self.backend.replicate(source.scorer(self.genes, self.tiling))
 
     def __call__(
         self,
@@ -108,17 +108,17 @@ class Sweep:
         ``given(span)`` is the reducer's data for the block, and ``bytes_a_pair`` is what the
         reducer keeps of each pair in each cell.
         """
-        backend, size = self.backend, self._block_size(len(cells), bytes_a_pair)
+        backend, size = self.backend, self.block_size(len(cells), bytes_a_pair)
         reducer = backend.replicate(reducer)
 
         def work(span: slice) -> tuple[slice, Any]:
             block = self.source.block(cells[span], self.genes, backend.dtype)
             arrays = backend.shard((block, given(span)), size)
-            return span, jax.device_get(sweep_block(self._scorer, reducer, self.tiling, *arrays))
+            return span, jax.device_get(sweep_block(self.scorer, reducer, self.tiling, *arrays))
 
         return backend.map(work, spans(len(cells), size), label)
 
-    def _block_size(self, n_cells: int, bytes_a_pair: int) -> int:
+    def block_size(self, n_cells: int, bytes_a_pair: int = 0) -> int:
         """Cells a block: a power of four on each device, so that few shapes are compiled."""
         tiling, backend = self.tiling, self.backend
         working = 8 * backend.dtype.itemsize * (tiling.n_genes + tiling.side**2)
