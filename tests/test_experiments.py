@@ -25,6 +25,7 @@ def test_every_function_and_command_is_timed(benchmarks):
         for name in getattr(jx, module).__all__
         if name.islower() and name not in {"panels", "metric", "replacing", "check_output"}
     }
+    public = {re.sub(r"io\.(read|write)\(", r"\1(", name) for name in public} | {"jx.run("}
     public |= {f"jcoexp {name}" for name in app if not name.startswith("-")}
     assert {name for name in public if name not in text} == set()
 
