@@ -22,6 +22,8 @@ class Difference(NamedTuple):
     """The variance that ``shift`` has from the cells alone."""
     scatter: np.ndarray
     """The replicates' variance, as a multiple of what the cells alone would give."""
+    drift: np.ndarray
+    """The variance that ``shift`` has from a small panel's total, which no replicate averages out."""
 
 
 def _transformed(scatter: Scatter, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -51,12 +53,13 @@ def difference(scatter: Scatter, blocks: np.ndarray, first: np.ndarray, paired: 
     expected = sum((len(noise) - 1) * noise.mean(axis=0) for _, noise in sides)
     own, reference = means
     ratio = np.divide(observed, expected + 1e-12)
-    return Difference(np.tanh(own), np.tanh(reference), own - reference, sampling, ratio)
+    drift = 4 * scatter.drift  # two sides lie two deviations apart
+    return Difference(np.tanh(own), np.tanh(reference), own - reference, sampling, ratio, drift)
 
 
 def p_of_cells(found: Difference) -> np.ndarray:
     """Two-sided p-values with the cells as the replicates."""
-    return 2 * special.ndtr(-np.abs(found.shift) / np.sqrt(found.sampling))
+    return 2 * special.ndtr(-np.abs(found.shift) / np.sqrt(found.sampling + found.drift))
 
 
 def p_of_samples(found: Difference, freedom: int) -> np.ndarray:
@@ -76,5 +79,5 @@ def p_of_samples(found: Difference, freedom: int) -> np.ndarray:
         prior_freedom = 2 * prior_half
         prior = np.exp(logged.mean() + special.digamma(prior_half) - np.log(prior_half))
     moderated = (prior_freedom * prior + freedom * found.scatter) / (prior_freedom + freedom)
-    error = np.sqrt(np.maximum(moderated, 1) * found.sampling)
+    error = np.sqrt(np.maximum(moderated, 1) * found.sampling + found.drift)
     return 2 * special.stdtr(prior_freedom + freedom, -np.abs(found.shift) / error)

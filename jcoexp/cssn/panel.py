@@ -25,11 +25,22 @@ ROUNDS = 8
 
 def with_steady_size(model: Residuals, counts: Matrix, backend: Backend) -> Residuals:
     """Weigh each gene in the total by 1 / (1 + φ μ), so that no erratic gene sets the depth."""
-    assert model.size is not None
-    mean = np.bincount(model.group, model.size) @ model.rate / len(model.size)
-    weights = 1 / (1 + model.overdispersion[0] * mean)
+    weights = _steady(model)[1]
     sizes = backend.map(lambda cells: read_rows(counts, cells) @ weights, own_parts(counts))
     return replace(model, size=processes.gathered(np.concatenate(list(sizes))))
+
+
+def shares(model: Residuals) -> np.ndarray:
+    """Each gene's share p of the steady total, whose noise correlates two by about −√(p p′)."""
+    assert model.size is not None
+    mean, weights = _steady(model)
+    return mean * weights / model.size.mean()
+
+
+def _steady(model: Residuals) -> tuple[np.ndarray, np.ndarray]:
+    """Each gene's mean count, and its weight in the total."""
+    mean = np.bincount(model.group, model.size) @ model.rate / len(model.group)
+    return mean, 1 / (1 + model.overdispersion[0] * mean)
 
 
 def with_panel(

@@ -23,6 +23,8 @@ VALUES_A_STRIP = 2**20
 LARGEST_VALUE, LEAST_SPREAD = 6.0, 0.3
 OUTLYING = 8.0
 """A unit's variance is at least its squared departure ÷ this, so no one unit makes a finding."""
+DRIFT = 0.5
+"""The total's effect on a correlation changes with the panel's make-up, by about this share of itself."""
 
 
 class Scatter(NamedTuple):
@@ -32,6 +34,11 @@ class Scatter(NamedTuple):
     lengths: np.ndarray
     freedom: np.ndarray
     """Units × 1: the degrees of freedom."""
+    drift: np.ndarray
+    """The variance among cells that a small panel's total may give each pair's correlation."""
+
+    def of_units(self, kept: np.ndarray) -> "Scatter":
+        return Scatter(self.products[kept], self.lengths[kept], self.freedom[kept], self.drift)
 
     def correlation(self, groups: np.ndarray, n_groups: int = 1) -> np.ndarray:
         """Groups × pairs, given each unit's group; 0 where a gene does not vary."""
@@ -66,6 +73,8 @@ class Units:
     blocks: list[np.ndarray]
     """Each unit's values, centred within patches."""
     freedom: np.ndarray
+    shares: np.ndarray
+    """Each gene's share of the total, where that is a small panel's own; else zeros."""
 
     @classmethod
     def of(
@@ -75,6 +84,7 @@ class Units:
         slices: np.ndarray,
         coordinates: np.ndarray,
         depth: np.ndarray | None,
+        shares: np.ndarray,
         draw: np.ndarray,
     ) -> "Units":
         """Units within ``groups`` of cells, each of which lies in one slice.
@@ -102,7 +112,7 @@ class Units:
             raise InputError(f"No type has {FEWEST_CELLS} cells in one slice. Pass coarser labels.")
         unit = np.repeat(np.arange(len(members)), [len(cells) for cells in members])
         blocks = [values[cells] for cells in members]
-        return cls(np.concatenate(members), unit, blocks, np.array(freedom, float))
+        return cls(np.concatenate(members), unit, blocks, np.array(freedom, float), shares)
 
     def label(self, labels: np.ndarray) -> np.ndarray:
         """Each unit's label, of those that its cells share."""
@@ -119,7 +129,11 @@ class Units:
         first, second = np.triu_indices(strip.stop - strip.start, 1, lengths.shape[1])
         products = np.array([each[:, strip].T @ each[:, strip.start :] for each in self.blocks])
         freedom = self.freedom[:, None].astype(np.float32)
-        return Scatter(products[:, first, second], lengths[:, first] * lengths[:, second], freedom)
+        shares = DRIFT * self.shares[strip.start :]
+        drift = shares[first] * shares[second]
+        return Scatter(
+            products[:, first, second], lengths[:, first] * lengths[:, second], freedom, drift
+        )
 
     @cached_property
     def lengths(self) -> np.ndarray:

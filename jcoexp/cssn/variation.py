@@ -47,8 +47,13 @@ class Contrast(NamedTuple):
         explained = ((self.basis.T @ (departure / np.sqrt(scatter.freedom))) ** 2).sum(axis=0)
         mean = ((self.basis**2).sum(axis=1) @ variance).astype(np.float64) + 1e-9
         half_variance = np.einsum("up,up->p", self.overlap @ variance, variance) + np.float64(1e-18)
-        p = special.chdtrc(mean**2 / half_variance, explained * mean / half_variance)
         spread = (scatter.lengths**2 / scatter.freedom).sum(axis=0) + 1e-9
+        drift = scatter.drift * spread  # counted as one more direction of noise
+        null, half_variance = (
+            mean + drift,
+            half_variance + drift * (drift + 2 * half_variance / mean),
+        )
+        p = special.chdtrc(null**2 / half_variance, explained * null / half_variance)
         return np.array([np.sqrt(np.maximum(explained - mean, 0) / spread), p])
 
 

@@ -108,10 +108,11 @@ def _write_arrow(blocks: Iterator[pd.DataFrame], path: Path, suffix: str) -> int
     first, n_rows = next(tables), 0
     with pa.output_stream(path, "gzip" if suffix.endswith(".gz") else None) as stream:
         if suffix == ".parquet":
-            # Without Arrow's own schema, a dictionary of words is read back as plain text.
             words = [field.name for field in first.schema if pa.types.is_dictionary(field.type)]
+            # Without Arrow's own schema these are read back as text, not as categories. Times need it.
+            timed = any(pa.types.is_temporal(field.type) for field in first.schema)
             writer = parquet.ParquetWriter(
-                stream, first.schema, compression="zstd", use_dictionary=words, store_schema=False
+                stream, first.schema, compression="zstd", use_dictionary=words, store_schema=timed
             )
         else:
             style = csv.WriteOptions(delimiter="\t" if ".tsv" in suffix else ",")

@@ -89,8 +89,8 @@ class StateOptions(SampleOptions):
     """Leiden's resolution; a higher one gives more clusters."""
     center_by: str | None = None
     """An obs column, such as the patient, whose groups' mean scores are removed first."""
-    min_dist: PositiveFloat = 0.1
-    """How tightly UMAP packs similar cells."""
+    min_dist: Annotated[float, Field(gt=0, le=1)] = 0.1
+    """How tightly UMAP packs similar cells, from above 0 to 1."""
 
 
 class MarkerOptions(SampleOptions):

@@ -18,7 +18,7 @@ from jcoexp.io.columns import Labels, as_coordinates, labels, require_key
 from jcoexp.io.progress import backend_for
 from jcoexp.options import takes
 from jcoexp.options.edges import DifferentialEdgeOptions
-from jcoexp.tl.edge_tests import allowing_for_depth, inheriting, over_pairs, pair_table, units_of
+from jcoexp.tl.edge_tests import inheriting, over_pairs, pair_table, units_of
 from jcoexp.tl.slices import SLICE_COLUMN
 from jcoexp.tl.tissues import prepare, read_types
 
@@ -97,7 +97,6 @@ def differential_edges(
                 "difference between the groups cannot be told from one between samples."
             )
         columns = _compare(units, sides, units.label(samples), design, backend)
-        columns["p"] = allowing_for_depth(columns["p"], prepared.expression, adata)
         table = pair_table(adata.var_names[prepared.genes], columns, "difference", settings.max_q)
         table.insert(0, "reference", other)
         table.insert(0, "group", name)
@@ -185,7 +184,7 @@ def _compare(
     first, paired = np.arange(n_blocks) < len(design.first), design.replicates == "paired samples"
 
     def test(scatter: Scatter) -> Difference:
-        return difference(Scatter(*(each[kept] for each in scatter)), blocks[kept], first, paired)
+        return difference(scatter.of_units(kept), blocks[kept], first, paired)
 
     found = Difference(*over_pairs(test, units, backend))
     if design.replicates.endswith("samples"):

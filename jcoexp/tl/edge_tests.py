@@ -8,9 +8,8 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
-from jcoexp.cssn import Expression
+from jcoexp.cssn import Expression, panel
 from jcoexp.cssn.expression import Standardizer
-from jcoexp.cssn.inflation import deflated
 from jcoexp.cssn.patches import Scatter, Units
 from jcoexp.devices import Backend, require_memory, row_spans
 from jcoexp.errors import InputError
@@ -21,7 +20,6 @@ from jcoexp.tl.significance import adjusted
 
 S = TypeVar("S", bound=VariableEdgeOptions)
 
-FEWEST_FOR_A_NULL = 10
 RIVALS = [
     {"genes", "n_top_genes"},
     {"sample_key", "one_slice"},
@@ -74,8 +72,10 @@ def units_of(
         values[part] = expression.standardized(standardizer, cells[part], backend.dtype)
 
     backend.each(read, row_spans(values, values=2**19), "Reading")
-    depth = expression.depth if expression.residuals is None else expression.residuals.size
-    return Units.of(values, groups, slices, coordinates, depth, draw)
+    model = expression.residuals
+    depth = expression.depth if model is None else model.size
+    shares = np.zeros(n_genes) if model is None or model.excess is None else panel.shares(model)
+    return Units.of(values, groups, slices, coordinates, depth, shares, draw)
 
 
 def over_pairs(test: Callable[[Scatter], Any], units: Units, backend: Backend) -> np.ndarray:
@@ -84,16 +84,6 @@ def over_pairs(test: Callable[[Scatter], Any], units: Units, backend: Backend) -
         lambda strip: np.array(test(units.scatter(strip))), units.strips(), "Pairs"
     )
     return np.concatenate(list(strips), axis=1)
-
-
-def allowing_for_depth(p: np.ndarray, expression: Expression, adata: ad.AnnData) -> np.ndarray:
-    """``p``, `deflated` if depth is a panel's own total and enough of its genes are tested.
-
-    A few chosen genes may well all change together, so they say nothing of the null.
-    """
-    panel = expression.residuals is not None and expression.residuals.excess is not None
-    enough = expression.values.shape[1] >= max(FEWEST_FOR_A_NULL, adata.n_vars / 2)
-    return deflated(p) if panel and enough else p
 
 
 def pair_table(

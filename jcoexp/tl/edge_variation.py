@@ -13,7 +13,7 @@ from jcoexp.errors import InputError
 from jcoexp.io.progress import backend_for
 from jcoexp.options import takes
 from jcoexp.options.edges import VariableEdgeOptions
-from jcoexp.tl.edge_tests import allowing_for_depth, inheriting, over_pairs, pair_table, units_of
+from jcoexp.tl.edge_tests import inheriting, over_pairs, pair_table, units_of
 from jcoexp.tl.tissues import read_tissue
 
 
@@ -70,7 +70,6 @@ def variable_edges(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
         return np.array(rows)
 
     found = over_pairs(test, units, backend)
-    found[2::2] = [allowing_for_depth(p, tissue.expression, adata) for p in found[2::2]]
     names = ["correlation", *(f"{part}_{name}" for name in tests for part in ("effect", "p"))]
     columns = dict(zip(names, found, strict=True))
     columns |= {"effect": found[1::2][possible].max(axis=0), "p": simes(found[2::2][possible])}

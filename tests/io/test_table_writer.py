@@ -47,3 +47,9 @@ def test_a_refused_table_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(jx.InputError, match="must end in"):
         jx.io.write_table(TABLE, tmp_path / "t.json")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_parquet_keeps_times(tmp_path):
+    times = {"wait": pd.to_timedelta([1, 2], "D"), "at": pd.date_range("2020", periods=2, tz="CET")}
+    jx.io.write_table(pd.DataFrame(times), tmp_path / "times.parquet")
+    assert jx.io.read_table(tmp_path / "times.parquet").equals(pd.DataFrame(times))

@@ -160,6 +160,15 @@ def test_a_small_panel_whose_make_up_changes_has_no_other_findings(n_planted):
         assert table[effect][n_planted:].abs().max() < 0.15
 
 
-def test_a_few_chosen_genes_of_a_panel_are_not_their_own_null():
-    adata = jx.simulate.null_tissue(values="poisson", mean_count=5, n_planted=1, correlation=0.8)
-    assert jx.tl.variable_edges(adata, genes=["gene1", "gene2"])["p"].item() < 1e-3
+def test_a_module_of_a_third_of_a_small_panel_is_found():
+    adata, rng = (
+        jx.simulate.null_tissue(n_cells=4000, n_genes=30, n_types=1),
+        np.random.default_rng(0),
+    )
+    level, left = rng.normal(size=adata.shape), adata.obs["region"] == "left"
+    level[left, :10] = 0.6 * level[left, :10] + 0.8 * rng.normal(size=(left.sum(), 1))
+    adata.X = rng.poisson(10 * np.exp(0.5 * level + rng.normal(0, 0.3, (4000, 1))))
+    found = jx.tl.variable_edges(adata, max_q=0.05)
+    inside = found["gene_b"].isin(adata.var_names[:10])
+    assert inside.sum() == 45
+    assert (~inside).sum() <= 5
