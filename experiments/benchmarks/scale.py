@@ -30,10 +30,10 @@ def degrees(shape: tuple[int, ...], label: str = "", options: str = "", *then: s
     return [Case(f"{name}: {m}", code.format(m, options), source, repeat=repeat) for m in METHODS]
 
 
-def modules(shape: tuple[int, ...], label: str = "", **options: str) -> list[Case]:
+def modules(shape: tuple[int, ...]) -> list[Case]:
     """The paper's method is told the planted modules and one more, for the genes in none."""
-    name = "scLM, {:,} cells × {:,} genes in {} datasets".format(*shape) + label
-    options = options or {"paper": f"n_modules={shape[3] + 1}", "adaptive": ""}
+    name = "scLM, {:,} cells × {:,} genes in {} datasets".format(*shape)
+    options = {"paper": f"n_modules={shape[3] + 1}", "adaptive": ""}
     source, repeat = cohort(*shape), shape[0] * shape[1] < 10**7
     return [
         Case(f"{name}: {m}", f"jx.tl.sclm(adata, method={m!r}, {o}); {ARI}", source, repeat=repeat)
@@ -49,10 +49,6 @@ def cases() -> list[Case]:
         *degrees((20_000, 5_000, 20)),
         *modules((10_000, 2_000, 10, 14)),
         *modules((100_000, 2_000, 10, 14)),
-        *modules((50_000, 1_000, 10, 14), paper="n_modules=15"),
-        *modules(
-            (50_000, 1_000, 10, 14), ", no warm start", paper="n_modules=15, warm_start=False"
-        ),
     ]
 
 

@@ -36,8 +36,6 @@ class FitOptions(Options):
     """The most rounds of sampling z and updating the parameters."""
     tolerance: PositiveFloat | None = None
     """Stop when a round gains less than this, in nats a count: by default 3e-4, or 1e-5 for paper."""
-    warm_start: bool = True
-    """With 48,000 cells or more, converge on a sample of 6,000 before the rounds on all."""
     n_transitions: PositiveInt = 1
     """The transitions of each gene's chain in a round."""
     n_draws: Annotated[int, Field(ge=2)] = 32

@@ -10,13 +10,13 @@ from jcoexp.sclm.background import background_depth
 from jcoexp.sclm.cores import Candidate, Cores, find_cores, with_faint
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.description import Places, Support, overlap, places, support
-from jcoexp.sclm.em import SAMPLE_SIZE, Checkpoints, fit
+from jcoexp.sclm.em import Checkpoints, fit
 from jcoexp.sclm.membership import Activities, Assignment, assign
 from jcoexp.sclm.residuals import Residuals
 from jcoexp.sclm.resizing import resized
 from jcoexp.sclm.result import Fit
 from jcoexp.sclm.spectrum import spectrum
-from jcoexp.sclm.start import adaptive_start
+from jcoexp.sclm.start import SAMPLE_SIZE, adaptive_start
 
 MOST_LATENT = 30
 MOST_VALUES = 24_000_000

@@ -12,19 +12,16 @@ from jcoexp.errors import InputError
 from jcoexp.options import FitOptions
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.model import Model, Parameters
-from jcoexp.sclm.residuals import Residuals
 from jcoexp.sclm.result import Fit
 from jcoexp.sclm.rounds import (
     cell_pass,
-    cells_fitted,
     compiling_gene_pass,
     gene_pass,
     rebalanced,
     without_noise,
 )
-from jcoexp.sclm.spectrum import spectrum
-from jcoexp.sclm.start import Start, adaptive_start, paper_start
-from jcoexp.sclm.state import State, with_depths, with_z
+from jcoexp.sclm.start import Start, first_state, sampled_start
+from jcoexp.sclm.state import State, with_z
 
 PARAMETER_ROUNDS = 3
 """Rounds at the start that fit the parameters to the first z, before it moves."""
@@ -33,8 +30,6 @@ LONGEST_WINDOW = 5
 NOISE_MULTIPLE = 0.5
 """The default penalty, in standard deviations of the slope in β that noise alone gives."""
 ADAPTATION_RATE = 0.5
-SAMPLE_SIZE = 6000
-"""The cells that the first z comes from. Eight times as many are first fitted on such a sample."""
 
 
 class Plan(NamedTuple):
@@ -103,30 +98,23 @@ def fit(
     if counts.covariates.size and options.method == "paper":
         raise InputError("The published model has no covariates. Pass method='adaptive'.")
     model = counts.backend.cast(Model.of(options, counts.covariates.shape[1]))
-    whole = _Stage(model, counts, options, size_factors, checkpoints, f"{n_latent}")
+    rounds = _Rounds(model, counts, options, checkpoints, f"{n_latent}")
 
-    def first_state() -> State:
-        chosen = counts.lowest(priority, SAMPLE_SIZE)
-        factors = None if size_factors is None else size_factors[chosen]
-        pilot = _Stage(
-            model, counts.subset(chosen), options, factors, checkpoints, f"{n_latent}-sample"
-        )
-        state = pilot.first_state(start or pilot.start(n_latent), width or max(n_latent, 1))
-        if options.warm_start and counts.n_cells >= 8 * SAMPLE_SIZE:
-            return whole.settled(whole.with_cells(pilot.run(lambda: state)))
-        return whole.with_cells(state)
+    def first() -> State:
+        strength = _given_strength(options.penalty_strength, len(counts.batch_sizes))
+        values = start or sampled_start(counts, n_latent, options, priority, size_factors)
+        return first_state(counts, values, width or max(n_latent, 1), strength, size_factors)
 
-    return whole.result(whole.run(first_state), max(n_latent, 1))
+    return rounds.result(rounds.run(first), max(n_latent, 1))
 
 
 @dataclass(frozen=True)
-class _Stage:
-    """The rounds on one set of cells: all of them, or a sample."""
+class _Rounds:
+    """What stays the same from round to round."""
 
     model: Model
     counts: Counts
     options: FitOptions
-    size_factors: np.ndarray | None
     checkpoints: Checkpoints | None
     name: str
 
@@ -139,50 +127,11 @@ class _Stage:
         """The length of every schedule, so that all chains share one compiled program."""
         return max(self.options.n_draws, self.options.n_transitions)
 
-    def start(self, n_latent: int) -> Start:
-        """The method's first values, from this stage's cells."""
-        if self.options.method == "paper":
-            return paper_start(self.counts, n_latent, self.options.seed)
-        residuals = Residuals.of(self.counts, self.size_factors)
-        return adaptive_start(residuals, spectrum(residuals.values, max(n_latent, 1)), n_latent)
-
-    def first_state(self, start: Start, width: int) -> State:
-        """The state before any round."""
-        n_batches, n_latent = len(self.counts.batch_sizes), start.z.shape[1]
-        padding = ((0, 0), (0, width - n_latent))
-        state = State.of(
-            self.counts,
-            Parameters(
-                np.zeros(self.counts.n_cells),
-                np.tile(np.pad(start.beta[None], padding), (self.counts.n_cells, 1)),
-                np.tile(start.dispersion, (n_batches, 1)),
-                start.intercept,
-                start.effects,
-            ),
-            np.pad(start.z, padding),
-            _given_strength(self.options.penalty_strength, n_batches),
-            np.append(self.size_factors is None, np.arange(width) < n_latent),
-        )
-        return with_depths(self.counts, state, self.size_factors)
-
-    def with_cells(self, state: State) -> State:
-        """A state of other cells, moved to this stage's."""
-        return with_depths(self.counts, state.for_cells(self.counts), self.size_factors)
-
-    def settled(self, state: State) -> State:
-        """Fit the cells to a z and θ that a sample has converged on, and start the trace."""
-        state = cells_fitted(self.model, self.counts, state, PARAMETER_ROUNDS)
-        return replace(state, number=max(state.number, self.plan.settled), objective=np.zeros(0))
-
     def run(self, start: Callable[[], State]) -> State:
         """Rounds until convergence, from the checkpoint if there is one, else from ``start()``."""
         saved = self.checkpoints and self.checkpoints.load(self.name)
         state = State.from_arrays(saved, self.counts) if saved else start()
-        most = (
-            self.options.max_rounds
-            + max(self.plan.settled - state.number, 0)
-            - len(state.objective)
-        )
+        most = self.plan.settled + self.options.max_rounds - state.number
         for step in self.counts.backend.progress(range(most), most, "Rounds"):
             if self.converged(state):
                 break

@@ -4,11 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jcoexp.options import FitOptions
 from jcoexp.pairs.squares import oriented
 from jcoexp.sclm.counts import Counts
+from jcoexp.sclm.model import Parameters
 from jcoexp.sclm.residuals import Residuals
-from jcoexp.sclm.spectrum import Spectrum
+from jcoexp.sclm.spectrum import Spectrum, spectrum
+from jcoexp.sclm.state import State, with_depths
 
+SAMPLE_SIZE = 6000
+"""The cells that the first z comes from."""
 POWER_ITERATIONS = 6
 FARTHEST = 4
 """No gene starts more standard deviations out. A linear estimate overshoots for a rare one."""
@@ -24,10 +29,40 @@ class Start(NamedTuple):
     effects: np.ndarray | None = None
 
 
-def adaptive_start(residuals: Residuals, spectrum: Spectrum, n_latent: int) -> Start:
+def first_state(
+    counts: Counts, start: Start, width: int, strength: np.ndarray, size_factors: np.ndarray | None
+) -> State:
+    """The state before any round, with z padded to ``width`` dimensions."""
+    n_latent = start.z.shape[1]
+    padding = ((0, 0), (0, width - n_latent))
+    beta = np.tile(np.pad(start.beta[None], padding), (counts.n_cells, 1))
+    dispersion = np.tile(start.dispersion, (len(counts.batch_sizes), 1))
+    parameters = Parameters(np.zeros(len(beta)), beta, dispersion, start.intercept, start.effects)
+    free = np.append(size_factors is None, np.arange(width) < n_latent)
+    state = State.of(counts, parameters, np.pad(start.z, padding), strength, free)
+    return with_depths(counts, state, size_factors)
+
+
+def sampled_start(
+    counts: Counts,
+    n_latent: int,
+    options: FitOptions,
+    priority: np.ndarray,
+    size_factors: np.ndarray | None,
+) -> Start:
+    """The method's first values, from the cells of lowest ``priority``."""
+    cells = counts.lowest(priority, SAMPLE_SIZE)
+    sample = counts.subset(cells)
+    if options.method == "paper":
+        return paper_start(sample, n_latent, options.seed)
+    residuals = Residuals.of(sample, None if size_factors is None else size_factors[cells])
+    return adaptive_start(residuals, spectrum(residuals.values, max(n_latent, 1)), n_latent)
+
+
+def adaptive_start(residuals: Residuals, axes: Spectrum, n_latent: int) -> Start:
     """The baseline, and the axes of its residuals turned into changes of the log mean."""
     slope, baseline = residuals.slope[:, None], residuals.baseline
-    z = spectrum.axes[:, :n_latent] * slope / (slope**2 + 0.1 * np.median(slope) ** 2 + 1e-12)
+    z = axes.axes[:, :n_latent] * slope / (slope**2 + 0.1 * np.median(slope) ** 2 + 1e-12)
     z = np.clip(z / (np.sqrt((z**2).mean(axis=0)) + 1e-12), -FARTHEST, FARTHEST)
     return Start(z, np.zeros(n_latent), 1 / baseline.excess, baseline.intercept, baseline.effects)
 

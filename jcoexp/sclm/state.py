@@ -56,8 +56,11 @@ class State:
         intercept = (
             None if parameters.intercept is None else np.asarray(parameters.intercept, float)
         )
+        weight = np.ones(len(counts.batch_sizes))
         if intercept is not None:
             z = np.column_stack([z, np.zeros(n_genes), np.asarray(parameters.effects)])
+            beta = np.column_stack([beta, np.ones(len(beta)), counts.covariates])
+            weight = dataset_weights(counts.batch_sizes)
         width = z.shape[1]
         return cls(
             z=z,
@@ -69,13 +72,11 @@ class State:
             free=np.pad(free, (0, width - n_latent)),
             n_latent=n_latent,
             intercept=intercept,
-            **_of_cells(counts, alpha, beta, intercept),
+            alpha=alpha,
+            beta=beta,
+            damping=np.zeros(len(beta)),
+            weight=weight,
         )
-
-    def for_cells(self, counts: Counts) -> "State":
-        """The same genes with other cells, each at the mean β."""
-        beta = np.tile(self.beta[:, : self.n_latent].mean(axis=0), (len(counts.batch), 1))
-        return replace(self, **_of_cells(counts, np.zeros(len(beta)), beta, self.intercept))
 
     def for_genes(self, genes: np.ndarray) -> "State":
         """The same cells with some of the genes, for `cell_pass`."""
@@ -116,13 +117,3 @@ def with_depths(counts: Counts, state: State, size_factors: np.ndarray | None = 
     if size_factors is not None:
         alpha = np.log(size_factors) + np.mean(alpha - np.log(size_factors))
     return replace(state, alpha=alpha[counts.rows])
-
-
-def _of_cells(
-    counts: Counts, alpha: np.ndarray, beta: np.ndarray, intercept: Any
-) -> dict[str, Any]:
-    weight = np.ones(len(counts.batch_sizes))
-    if intercept is not None:
-        beta = np.column_stack([beta, np.ones(len(beta)), counts.covariates])
-        weight = dataset_weights(counts.batch_sizes)
-    return {"alpha": alpha, "beta": beta, "damping": np.zeros(len(beta)), "weight": weight}

@@ -96,12 +96,3 @@ def test_blocks_of_genes_keep_each_count_with_its_cell_and_dataset(truth, n_batc
     np.testing.assert_array_equal(np.repeat(counts.run_batches, run)[real], batch[cell[real]])
     block = np.hstack(counts.gene_block(counts.gene_spans[0]))
     np.testing.assert_array_equal(block.T[real], values[cell[real]])
-
-
-def test_a_warm_start_reaches_the_same_likelihood(truth, fitted, monkeypatch):
-    monkeypatch.setattr(jx.sclm.em, "SAMPLE_SIZE", 50)
-    counts = jx.sclm.Counts(*truth[:2])
-    warm, plain = (jx.sclm.fit(counts, 3, PAPER.replace(warm_start=on)) for on in (True, False))
-    assert warm.log_likelihood != plain.log_likelihood
-    assert warm.log_likelihood == pytest.approx(fitted.log_likelihood, rel=1e-3)
-    assert adjusted_rand_score(truth[2], jx.sclm.cluster(warm.z, 3)) == 1
