@@ -58,7 +58,8 @@ def sampler_diagnostics(
     """
     if n_chains < 2 or n_draws < 4:
         raise InputError(f"n_chains={n_chains} and n_draws={n_draws} must be at least 2 and 4.")
-    stored = dict(open_record(adata, key, "sclm")["settings"])
+    recorded = open_record(adata, key, "sclm")["settings"]  # perhaps with another version's options
+    stored = {name: value for name, value in recorded.items() if name in SclmOptions.model_fields}
     for name in stored.keys() & STRUCTURED:
         if isinstance(stored[name], str) and stored[name].startswith(("[", "{", '"')):
             stored[name] = json.loads(stored[name])

@@ -20,3 +20,9 @@ def test_format_1(method):
     modules = jx.get.modules(adata, f"sclm_{method}")["module"]
     assert modules.cat.codes.tolist() == then["modules"].tolist()
     assert modules.nunique() == 2
+
+
+def test_a_setting_that_is_no_option_now_does_not_stop_a_result_from_being_used():
+    adata = jx.read(Path(__file__).with_name("format1.h5ad"))
+    assert set(adata.uns["sclm_paper"]["settings"]) - set(jx.options.SclmOptions.model_fields)
+    assert jx.tl.sampler_diagnostics(adata, key="sclm_paper", n_draws=8)["acceptance"] > 0.5
