@@ -30,8 +30,9 @@ def product_sums(values: np.ndarray, weights: np.ndarray, backend: Backend) -> n
     # Long blocks are quicker, unless they hide zeros. With many genes they are quicker even so.
     short = CELLS_A_BLOCK * len(backend.devices)
     prefers_long = backend.accelerated or values.shape[1] > 2 * CELLS_A_BLOCK or weights.all()
-    n_long = (len(values) + short - 1) // (4 * short) if prefers_long else 0
-    sizes = [4 * short] * n_long + [short] * -((4 * short * n_long - len(values)) // short)
+    n_short = -(-len(values) // short)
+    n_long, n_short = divmod(n_short, 4) if prefers_long else (0, n_short)
+    sizes = [4 * short] * n_long + [short] * n_short
     parts = [slice(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
     blocks = [backend.shard(values[part], part.stop - part.start, keep=True) for part in parts]
     columns = np.ascontiguousarray(pad_rows(weights, sum(sizes)).T, backend.dtype)

@@ -49,10 +49,8 @@ class Contrast(NamedTuple):
         half_variance = np.einsum("up,up->p", self.overlap @ variance, variance) + np.float64(1e-18)
         spread = (scatter.lengths**2 / scatter.freedom).sum(axis=0) + 1e-9
         drift = scatter.drift * spread  # counted as one more direction of noise
-        null, half_variance = (
-            mean + drift,
-            half_variance + drift * (drift + 2 * half_variance / mean),
-        )
+        half_variance += drift * (drift + 2 * half_variance / mean)
+        null = mean + drift
         p = special.chdtrc(null**2 / half_variance, explained * null / half_variance)
         return np.array([np.sqrt(np.maximum(explained - mean, 0) / spread), p])
 

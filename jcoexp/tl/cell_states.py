@@ -11,9 +11,7 @@ from jcoexp.errors import InputError
 from jcoexp.io.columns import labels
 from jcoexp.io.record import store
 from jcoexp.options import takes
-from jcoexp.options.analyses import (
-    StateOptions,
-)
+from jcoexp.options.analyses import StateOptions
 from jcoexp.pp.clusters import leiden, numbered, shared_neighbours
 from jcoexp.tl.inputs import scores_of, some_cells
 from jcoexp.tl.layout import umap

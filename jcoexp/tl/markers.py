@@ -11,9 +11,7 @@ from jcoexp.devices import spans
 from jcoexp.errors import InputError
 from jcoexp.io.columns import labels
 from jcoexp.options import takes
-from jcoexp.options.analyses import (
-    MarkerOptions,
-)
+from jcoexp.options.analyses import MarkerOptions
 from jcoexp.tl.cell_states import cluster_column
 from jcoexp.tl.inputs import expression_of, some_cells
 from jcoexp.tl.significance import adjusted

@@ -10,9 +10,7 @@ import pandas as pd
 from jcoexp.errors import InputError
 from jcoexp.io.columns import labels, require_key
 from jcoexp.options import takes
-from jcoexp.options.analyses import (
-    ScoreComparisonOptions,
-)
+from jcoexp.options.analyses import ScoreComparisonOptions
 from jcoexp.tl.inputs import batch_column, scores_of
 from jcoexp.tl.significance import adjusted
 
