@@ -103,9 +103,8 @@ def _nearest(points: np.ndarray, k: int) -> np.ndarray:
 def leiden(graph: sparse.coo_array, resolution: float, seed: int) -> np.ndarray:
     """Each cell's community, numbered from 0."""
     igraph = imported("igraph")
-    links = (
-        np.column_stack(graph.coords).astype(np.intp).data
-    )  # igraph's own conversion is deprecated
+    ends = np.column_stack(graph.coords).astype(np.intp)
+    links = ends.data  # igraph's own conversion of an array is deprecated
     with uncollected():  # igraph makes a Python object of every link
         network = igraph.Graph(graph.shape[0], links)
     igraph.set_random_number_generator(random.Random(seed))
