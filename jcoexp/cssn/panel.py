@@ -26,8 +26,8 @@ ROUNDS = 8
 def with_steady_size(model: Residuals, counts: Matrix, backend: Backend) -> Residuals:
     """Weigh each gene in the total by 1 / (1 + φ μ), so that no erratic gene sets the depth."""
     weights = _steady(model)[1]
-    sizes = backend.map(lambda cells: read_rows(counts, cells) @ weights, own_parts(counts))
-    return replace(model, size=processes.gathered(np.concatenate(list(sizes))))
+    sizes = backend.each(lambda cells: read_rows(counts, cells) @ weights, own_parts(counts))
+    return replace(model, size=processes.gathered(np.concatenate(sizes)))
 
 
 def shares(model: Residuals) -> np.ndarray:

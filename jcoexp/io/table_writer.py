@@ -1,5 +1,6 @@
 """Writing tables, whole or a block at a time, so that text stays text, and reading them back."""
 
+import base64
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -88,7 +89,7 @@ def _plain(value: Any) -> Any:
 
 def _write_arrow(blocks: Iterator[pd.DataFrame], path: Path, suffix: str) -> int:
     import pyarrow as pa
-    from pyarrow import csv, parquet
+    from pyarrow import csv
 
     text = str if suffix == ".parquet" else _defused
 
@@ -108,12 +109,7 @@ def _write_arrow(blocks: Iterator[pd.DataFrame], path: Path, suffix: str) -> int
     first, n_rows = next(tables), 0
     with pa.output_stream(path, "gzip" if suffix.endswith(".gz") else None) as stream:
         if suffix == ".parquet":
-            words = [field.name for field in first.schema if pa.types.is_dictionary(field.type)]
-            # Without Arrow's own schema these are read back as text, not as categories. Times need it.
-            timed = any(pa.types.is_temporal(field.type) for field in first.schema)
-            writer = parquet.ParquetWriter(
-                stream, first.schema, compression="zstd", use_dictionary=words, store_schema=timed
-            )
+            writer = _parquet_writer(stream, first.schema)
         else:
             style = csv.WriteOptions(delimiter="\t" if ".tsv" in suffix else ",")
             writer = csv.CSVWriter(stream, first.schema, write_options=style)
@@ -122,6 +118,20 @@ def _write_arrow(blocks: Iterator[pd.DataFrame], path: Path, suffix: str) -> int
                 writer.write_table(table)
                 n_rows += len(table)
     return n_rows
+
+
+def _parquet_writer(stream: Any, schema: Any) -> Any:
+    """A writer whose dictionaries of words are read back as text, and other columns as they are."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    words = [field.name for field in schema if pa.types.is_dictionary(field.type)]
+    writer = parquet.ParquetWriter(
+        stream, schema, compression="zstd", use_dictionary=words, store_schema=False
+    )
+    plain = pa.schema(f.with_type(pa.string()) if f.name in words else f for f in schema)
+    writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(plain.serialize())})
+    return writer
 
 
 def _defused(text: str) -> str:

@@ -63,7 +63,7 @@ def module_heatmap(
     width, shuffled, blocks = max(MOST_COLUMNS // len(names), 8), some_cells(adata, len(codes)), []
     for number in range(len(names)):
         block = expression.read(shuffled[codes[shuffled] == number][:width], genes).T
-        block -= block.mean(axis=1, keepdims=True)
+        block = block - block.mean(axis=1, keepdims=True)  # it may be a view of the data
         block /= block.std(axis=1, keepdims=True) + 1e-9
         order, scores = np.zeros(1, int), pd.DataFrame(block).groupby(module.index).mean().T
         if len(scores) > 1:

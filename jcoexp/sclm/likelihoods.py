@@ -53,7 +53,7 @@ def _softplus_pair(t: Values) -> tuple[Values, Values]:
 
 
 def _log1p_of_fraction(u: Values) -> Values:
-    """log(1 + u) for u from 0 to 1, in a fifth of the time of the general function.
+    """log(1 + u) for u from 0 to 1, at less cost than the general function.
 
     It is the series of 2 atanh(s) at s = u / (2 + u) ≤ ⅓, whose every term gains three bits.
     """

@@ -1,6 +1,6 @@
 """UMAP (McInnes, Healy and Melville, 2018), with all cells stepping at once.
 
-This has nothing to compile, as umap-learn has, and takes a tenth of the time of igraph's.
+Unlike umap-learn it has nothing to compile, and it takes a tenth of the time of igraph's.
 Places are complex numbers, so that a difference of two is one subtraction.
 """
 
@@ -10,7 +10,7 @@ from scipy import optimize, sparse
 from jcoexp.pairs.squares import leading_axes
 
 STEPS, REPELLED = 1500, 5
-"""In each step a cell is drawn to one of its neighbours, and pushed from a few random cells."""
+"""In each step a cell is drawn to two of its neighbours, and pushed from a few random cells."""
 START, LONGEST_PULL = 10, 4
 """The half-width of the first layout, and the most that one other cell moves a cell."""
 CHOICES = 64

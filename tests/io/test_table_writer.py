@@ -51,5 +51,6 @@ def test_a_refused_table_leaves_the_old_file(tmp_path, monkeypatch):
 
 def test_parquet_keeps_times(tmp_path):
     times = {"wait": pd.to_timedelta([1, 2], "D"), "at": pd.date_range("2020", periods=2, tz="CET")}
+    times["gene"] = ["a", "b"]
     jx.io.write_table(pd.DataFrame(times), tmp_path / "times.parquet")
     assert jx.io.read_table(tmp_path / "times.parquet").equals(pd.DataFrame(times))
