@@ -13,9 +13,12 @@ LEVELS = [
     {"cssn", "sclm"},
     {"baselines", "metrics", "simulate"},
     {"hardware"},
-    {"io", "datasets"},
+    {"progress"},
+    {"_adata"},
     {"get"},
-    {"tl", "pp", "exports"},
+    {"io", "datasets"},
+    {"pp"},
+    {"tl"},
     {"pl"},
     {"runs"},
     {"cli"},
@@ -34,9 +37,7 @@ def used_by(file):
 
 
 def level_of(file):
-    """The exports stand in ``io``, but write what ``get`` fetches."""
-    parts = file.relative_to(ROOT).with_suffix("").parts
-    return LEVEL["exports" if parts[:2] == ("io", "exports") else parts[0]]
+    return LEVEL[file.relative_to(ROOT).with_suffix("").parts[0]]
 
 
 def test_imports_run_one_way():
@@ -50,7 +51,7 @@ def test_imports_run_one_way():
 
 
 def test_the_cores_need_no_anndata():
-    cores = [name for name, level in LEVEL.items() if level < LEVEL["io"]]
+    cores = [name for name, level in LEVEL.items() if level < LEVEL["progress"]]
     code = f"import sys, {', '.join(f'jcoexp.{name}' for name in cores)}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "jax" in loaded

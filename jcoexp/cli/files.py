@@ -122,7 +122,7 @@ def modules(result: Path, /, *, output: Output, key: str = "sclm") -> None:
 
 def _selected(result: Path, settings: NetworkExportOptions) -> tuple[Any, Any, Any]:
     """The networks, the positions of the chosen cells, and each cell's group if there are any."""
-    from jcoexp.io.columns import positions, require_key
+    from jcoexp._adata.columns import positions, require_key
 
     if settings.group is not None and settings.groupby is None:
         raise jx.InputError("Pass groupby= with the column that holds this group.")

@@ -6,12 +6,12 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
+from jcoexp._adata.columns import positions
 from jcoexp.errors import InputError
 from jcoexp.get.network_queries import Networks
-from jcoexp.io.columns import positions
-from jcoexp.io.progress import backend_for
 from jcoexp.options import DeviceOptions, takes
 from jcoexp.pairs import Dense
+from jcoexp.progress import backend_for
 
 
 @takes(DeviceOptions)

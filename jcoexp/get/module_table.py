@@ -7,9 +7,9 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
+from jcoexp._adata.record import open_record, slot
+from jcoexp._adata.stored_modules import PLACES, module_column
 from jcoexp.errors import InputError
-from jcoexp.io.record import open_record, slot
-from jcoexp.io.stored_modules import PLACES, module_column
 
 N_HUBS = 5
 

@@ -8,13 +8,13 @@ import pandas as pd
 from scipy import sparse, special
 
 from jcoexp import pairs
+from jcoexp._adata.columns import Labels, as_coordinates, labels, positions, require_unique_genes
+from jcoexp._adata.stored_networks import StoredNetworks, load_networks
 from jcoexp.cssn import predict
 from jcoexp.devices import Backend, require_memory
 from jcoexp.errors import InputError, listing
-from jcoexp.io.columns import Labels, as_coordinates, labels, positions, require_unique_genes
-from jcoexp.io.progress import backend_for
-from jcoexp.io.stored_networks import StoredNetworks, load_networks
 from jcoexp.options import CssnOptions, DeviceOptions, takes
+from jcoexp.progress import backend_for
 
 INSTEAD = "Pass fewer cells or genes, or use degree(), edge() or edge_frequency()."
 

@@ -7,8 +7,8 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
+from jcoexp._adata.columns import labels, require_unique_genes
 from jcoexp.errors import InputError, listing
-from jcoexp.io.columns import labels, require_unique_genes
 
 log = logging.getLogger("jcoexp")
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jcoexp.io.columns import require_key
+from jcoexp._adata.columns import require_key
 from jcoexp.pl.canvas import (
     CATEGORICAL,
     axes,

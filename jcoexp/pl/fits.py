@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from jcoexp import get
-from jcoexp.io.record import open_record
+from jcoexp._adata.record import open_record
 from jcoexp.pl.canvas import (
     CATEGORICAL,
     DIVERGING,
@@ -18,8 +18,8 @@ from jcoexp.pl.canvas import (
     empty,
     plain,
 )
-from jcoexp.tl.degrees import groups_of
 from jcoexp.tl.inputs import batch_column, expression_of, some_cells
+from jcoexp.tl.networks.degrees import groups_of
 
 MOST_COLUMNS = 600
 """The cells drawn in a heat map, which has no more pixels than that."""

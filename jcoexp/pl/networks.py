@@ -10,8 +10,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from jcoexp import get
+from jcoexp._adata.columns import positions
 from jcoexp.errors import InputError
-from jcoexp.io.columns import positions
 from jcoexp.pl.canvas import (
     CATEGORICAL,
     DIVERGING,
@@ -24,7 +24,7 @@ from jcoexp.pl.canvas import (
     tick_size,
 )
 from jcoexp.pl.tissue import cell_types
-from jcoexp.tl.degrees import groups_of
+from jcoexp.tl.networks.degrees import groups_of
 
 MOST_NAMES = 60
 """More gene names than this cannot be read along an axis."""

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jcoexp.io.columns import labels, numbers, require_key
+from jcoexp._adata.columns import labels, numbers, require_key
 from jcoexp.pl.canvas import (
     DIVERGING,
     SEQUENTIAL,
@@ -19,10 +19,10 @@ from jcoexp.pl.canvas import (
 )
 from jcoexp.pl.networks import violins
 from jcoexp.pl.points import scatter_labels, scatter_values
-from jcoexp.tl.cell_states import cluster_column
-from jcoexp.tl.degrees import groups_of
+from jcoexp.tl.downstream.cell_states import cluster_column
+from jcoexp.tl.downstream.markers import cluster_markers
 from jcoexp.tl.inputs import batch_column, expression_of, require_module, scores_of, some_cells
-from jcoexp.tl.markers import cluster_markers
+from jcoexp.tl.networks.degrees import groups_of
 
 CELLS_TO_AVERAGE = 20_000
 MARKER_RANGE = 2.5

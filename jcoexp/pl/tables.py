@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from jcoexp._adata.columns import require_key
 from jcoexp.errors import InputError
-from jcoexp.io.columns import require_key
 from jcoexp.pl.canvas import (
     CATEGORICAL,
     SEQUENTIAL,
@@ -21,8 +21,8 @@ from jcoexp.pl.canvas import (
     tick_size,
 )
 from jcoexp.pl.states import labelled_heatmap
-from jcoexp.tl.enrichment import ALPHA
-from jcoexp.tl.programs import dendrogram
+from jcoexp.tl.downstream.enrichment import ALPHA
+from jcoexp.tl.modules.comparison import dendrogram
 
 ACCESSION = r"[A-Za-z-]+[:_-]?\d+"
 """A term's code, such as GO:0007268, which says nothing to a reader."""

@@ -8,16 +8,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from jcoexp import get
+from jcoexp._adata.columns import aligned, numbers, require_key
+from jcoexp._adata.places import read_slices
+from jcoexp._adata.record import is_record
+from jcoexp._adata.stored_networks import load_networks
 from jcoexp.errors import InputError
-from jcoexp.io.columns import aligned, numbers, require_key
-from jcoexp.io.record import is_record
-from jcoexp.io.stored_networks import load_networks
 from jcoexp.options import CssnOptions
 from jcoexp.pl.canvas import PANEL, SEQUENTIAL, plain
 from jcoexp.pl.points import scatter_labels, scatter_values
-from jcoexp.tl.degrees import groups_of
 from jcoexp.tl.inputs import batch_column, require_module, scores_of, setting
-from jcoexp.tl.slices import read_slices
+from jcoexp.tl.networks.degrees import groups_of
 
 
 def types(

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jcoexp._adata.genes import choose_genes
+from jcoexp._adata.logged import Logged
 from jcoexp.devices import spans
 from jcoexp.errors import InputError
 from jcoexp.lazy import imported, uncollected
 from jcoexp.options import ClusterOptions, DataOptions, takes
 from jcoexp.pairs.squares import leading_axes
-from jcoexp.tl.genes import choose_genes
-from jcoexp.tl.logged import Logged
 
 log = logging.getLogger("jcoexp")
 

@@ -9,16 +9,16 @@ import anndata as ad
 import numpy as np
 from scipy import sparse
 
+from jcoexp._adata.columns import Labels, labels, positions, require_key
+from jcoexp._adata.depth import remember_depth, whole_depth
+from jcoexp._adata.genes import choose_genes
+from jcoexp._adata.matrices import find_matrix
+from jcoexp._adata.values import read_values
 from jcoexp.devices import Backend, Matrix, dense, read_rows, row_spans
 from jcoexp.errors import InputError, listing, suggestion
-from jcoexp.io.columns import Labels, labels, positions, require_key
 from jcoexp.io.controls import is_control
-from jcoexp.io.depth import remember_depth, whole_depth
-from jcoexp.io.matrices import find_matrix
 from jcoexp.options import ClusterOptions, DataOptions, PrepareOptions, takes
 from jcoexp.pp.clusters import cluster
-from jcoexp.tl.genes import choose_genes
-from jcoexp.tl.values import read_values
 
 log = logging.getLogger("jcoexp")
 

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from jcoexp import metrics, tl
+from jcoexp._adata.columns import require_key
 from jcoexp.errors import InputError
-from jcoexp.io.columns import require_key
 from jcoexp.metrics import metric
 from jcoexp.options.common import Seed
 from jcoexp.runs.outcome import Outcome

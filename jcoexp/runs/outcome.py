@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from jcoexp import get, metrics, tl
+from jcoexp._adata.record import is_record
 from jcoexp.errors import InputError
-from jcoexp.io.record import is_record
 from jcoexp.options import DataOptions, DeviceOptions
 from jcoexp.runs.calls import Call
 
@@ -81,7 +81,7 @@ class Outcome:
     @cached_property
     def gene_points(self) -> np.ndarray:
         """A point for each gene in a module, from its standardised log values."""
-        from jcoexp.tl.dense_values import dense_values
+        from jcoexp._adata.dense_values import dense_values
 
         chosen = {"genes": self.modules.notna().tolist(), "n_top_genes": None}
         settings = _ValueOptions.parse(self._options_in(_ValueOptions) | chosen)

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 import jcoexp as jx
+from jcoexp._adata.record import versions
 from jcoexp.devices import Backend, processes
 from jcoexp.errors import InputError
 from jcoexp.io.backed import on_disk
-from jcoexp.io.record import versions
 from jcoexp.runs.clock import timed
 from jcoexp.runs.outcome import Outcome
 from jcoexp.runs.plan import Trial, as_json

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from jcoexp import get, io
+from jcoexp._adata.columns import name_fractions, require_key
+from jcoexp._adata.logged import Logged
+from jcoexp._adata.matrices import find_matrix
 from jcoexp.errors import InputError, listing
-from jcoexp.io.columns import name_fractions, require_key
-from jcoexp.io.matrices import find_matrix
 from jcoexp.io.readers.annotations import read_annotations
 from jcoexp.io.readers.grid import is_table
 from jcoexp.options import ReadOptions
-from jcoexp.tl.logged import Logged
-from jcoexp.tl.scores import score_modules
+from jcoexp.tl.modules.scores import score_modules
 
 
 def named_lists(lists: Any, file: Path | None = None) -> dict[str, list[str]]:

@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import NearestNeighbors
 
 import jcoexp as jx
-from jcoexp.tl.layout import umap
+from jcoexp.tl.downstream.layout import umap
 
 
 def scores(adata):

@@ -95,7 +95,7 @@ def test_logged_or_scaled_values_point_to_the_counts(transform, means):
 
 
 def test_small_fractional_counts_are_not_mistaken_for_logarithms():
-    from jcoexp.tl.values import _logged
+    from jcoexp._adata.values import _logged
 
     counts = jx.simulate.planted_modules(n_cells=50, n_genes=100, means=(0.1, 2)).X.toarray()
     assert not _logged(counts * np.random.default_rng(0).uniform(0.7, 1, counts.shape))

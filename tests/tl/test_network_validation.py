@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import jcoexp as jx
-from jcoexp.io.columns import name_fractions
+from jcoexp._adata.columns import name_fractions
 
 
 def test_the_score_is_the_density_under_the_training_correlation(tissue):

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import jcoexp as jx
-from jcoexp.tl.programs import weighted_jaccard
+from jcoexp.tl.modules.comparison import weighted_jaccard
 
 
 def test_weighted_jaccard():

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from jcoexp._adata.columns import aligned, labels, positions
 from jcoexp.devices import spans
 from jcoexp.errors import InputError
-from jcoexp.io.columns import aligned, labels, positions
 from jcoexp.io.exports.reducers import EdgeScores, PairSums, pair_places
 from jcoexp.io.table_writer import table_suffix, write_blocks
 from jcoexp.options import EdgeOptions

@@ -9,8 +9,8 @@ import jinja2
 
 import jcoexp
 from jcoexp import io
+from jcoexp._adata.record import is_record
 from jcoexp.errors import InputError
-from jcoexp.io.record import is_record
 from jcoexp.runs.reports.parts import Section
 from jcoexp.runs.reports.results import module_section, network_section
 from jcoexp.runs.reports.sweep import sweep_section

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from jcoexp import get, pl, tl
-from jcoexp.io.record import open_record
+from jcoexp._adata.record import open_record
 from jcoexp.options.analyses import DegreeOptions
 from jcoexp.pl.tissue import cell_types
 from jcoexp.runs.reports.parts import Section, text
-from jcoexp.tl.degrees import HUBS, VARIABLE, groups_of, ranking, summaries
-from jcoexp.tl.enrichment import ALPHA
+from jcoexp.tl.downstream.enrichment import ALPHA
 from jcoexp.tl.inputs import batch_column, scores_of, some_cells
+from jcoexp.tl.networks.degrees import HUBS, VARIABLE, groups_of, ranking, summaries
 
 MOST_CELLS = 50_000
 CELLS_TO_SEARCH, GENES_TO_SEARCH = 1000, 60

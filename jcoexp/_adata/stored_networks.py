@@ -1,0 +1,162 @@
+"""CSSN results in an AnnData.
+
+What belongs to a cell is in ``obsm`` and what belongs to a gene is in ``var``, so that both
+follow any subsetting or reordering. What all cells share is in ``uns``, in the fit's own order.
+"""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jcoexp._adata.columns import require_none
+from jcoexp._adata.matrices import Linked, find_matrix, row_checksums
+from jcoexp._adata.record import open_record, slot
+from jcoexp.cssn import Expression, FactoredNetworks, Neighbourhoods
+from jcoexp.cssn.expression import Standardizer
+from jcoexp.cssn.residuals import PER_CELL, SHARED, Residuals
+from jcoexp.devices import processes
+from jcoexp.errors import InputError
+
+AXES = ["x", "y", "z"]
+OPTIONAL = ("errors", "expressed")
+
+
+class StoredNetworks(NamedTuple):
+    """A result, for the cells and genes that its AnnData has now."""
+
+    networks: FactoredNetworks
+    neighbourhoods: Neighbourhoods
+    genes: pd.Series
+    """Each remaining gene's position in the fit, by name."""
+    complete: np.ndarray
+    """For each slice, whether it still has exactly the cells that were fitted."""
+    record: Mapping[str, Any]
+
+
+def network_slots(
+    adata: ad.AnnData,
+    key: str,
+    genes: np.ndarray,
+    networks: FactoredNetworks,
+    neighbourhoods: Neighbourhoods,
+    record: dict[str, Any],
+) -> dict[str, dict[str, Any]]:
+    """What to store. ``genes`` are the positions in ``adata`` of the fitted genes."""
+    expression, standardizer = networks.expression, networks.standardizer
+    stamp = 0
+    for array in (standardizer.mean, standardizer.deviation, networks.components):
+        stamp = zlib.crc32(np.ascontiguousarray(array).data, stamp)
+    cells = {
+        "fit": np.full(adata.n_obs, stamp, np.uint32),
+        "position": np.arange(adata.n_obs),
+        "type": expression.types,
+        "slice": neighbourhoods.slices,
+        "prior_strength": networks.prior_strength,
+        **dict(zip(AXES, neighbourhoods.coordinates.T, strict=False)),
+        **({} if expression.depth is None else {"depth": expression.depth}),
+    }
+    residuals = expression.residuals
+    per_cell = residuals.arrays(PER_CELL) if residuals else {}
+    covariates = per_cell.pop("covariates", np.zeros((0, 0)))
+    cells |= per_cell | {f"covariate{k}": column for k, column in enumerate(covariates.T)}
+    values = {f"{key}_values": expression.values}
+    if isinstance(expression.values, Linked):
+        own = row_checksums(expression.values, processes.own_rows(adata.n_obs))
+        cells["checksum"], values = processes.gathered(own), {f"{key}_values": None}
+    position = np.full(adata.n_vars, -1, np.int32)
+    position[genes] = np.arange(len(genes))
+    shared = {
+        "fit": stamp,
+        "genes": adata.var_names[genes].to_numpy(object),
+        "mean": standardizer.mean,
+        "deviation": standardizer.deviation,
+        "components": networks.components,
+        **{k: getattr(networks, k) for k in OPTIONAL if getattr(networks, k) is not None},
+        **(residuals.arrays(SHARED) if residuals else {}),
+        "neighbourhood": neighbourhoods.kind,
+        "m_info": neighbourhoods.m_info,
+        "radius": neighbourhoods.radius,
+        "slice_sizes": np.bincount(neighbourhoods.slices),
+    }
+    return {
+        "obsm": {
+            f"{key}_cells": pd.DataFrame(cells, adata.obs_names),
+            f"{key}_weights": networks.weights,
+            f"{key}_connectivity": None,
+            **values,
+        },
+        "var": {f"{key}_gene": position},
+        "uns": {key: record | shared},
+    }
+
+
+def load_networks(adata: ad.AnnData, key: str) -> StoredNetworks:
+    """The result under ``key``."""
+    record = open_record(adata, key, "cssn")
+    cells, weights = (slot(adata, "obsm", f"{key}_{name}", "cssn") for name in ("cells", "weights"))
+    require_none(
+        cells["fit"].to_numpy() != record["fit"],
+        adata.obs_names,
+        "The stored networks belong to another fit",
+        "Recompute with jx.tl.cssn.",
+    )
+    position = slot(adata, "var", f"{key}_gene", "cssn")
+    genes = position[position >= 0].astype(int)
+    if len(genes) < 2:
+        raise InputError("Fewer than two of the fitted genes are left. Recompute with jx.tl.cssn.")
+
+    column = {name: cells[name].to_numpy() for name in cells}
+    if "checksum" in column:
+        values = _linked(adata, position.to_numpy(), column["checksum"], record)
+    else:
+        values = slot(adata, "obsm", f"{key}_values", "cssn")
+        values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
+    networks = FactoredNetworks(
+        Expression(values, column["type"], column.get("depth"), None, _residuals(column, record)),
+        Standardizer(np.asarray(record["mean"]), np.asarray(record["deviation"])),
+        np.asarray(weights),
+        np.asarray(record["components"]),
+        column["prior_strength"],
+        **{name: np.asarray(record[name]) for name in OPTIONAL if name in record},
+    )
+    coordinates = np.column_stack([column[axis] for axis in AXES if axis in column])
+    sizes = record["slice_sizes"]
+    once = np.bincount(column["position"])[column["position"]] == 1
+    complete = np.bincount(column["slice"][once], minlength=len(sizes)) == sizes
+    neighbourhoods = Neighbourhoods(
+        coordinates,
+        column["slice"],
+        np.asarray(record["radius"]),
+        record["neighbourhood"],
+        record["m_info"],
+    )
+    return StoredNetworks(networks, neighbourhoods, genes, complete, record)
+
+
+def _residuals(column: dict[str, np.ndarray], record: Mapping[str, Any]) -> Residuals | None:
+    if "group" not in column:
+        return None
+    arrays = {name: column[name] for name in PER_CELL if name in column}
+    arrays |= {name: np.asarray(record[name]) for name in SHARED if name in record}
+    if "slopes" in arrays:
+        names = (f"covariate{k}" for k in range(len(arrays["slopes"])))
+        arrays["covariates"] = np.column_stack([column[name] for name in names])
+    return Residuals(**arrays)
+
+
+def _linked(
+    adata: ad.AnnData, position: np.ndarray, checksums: np.ndarray, record: Mapping[str, Any]
+) -> Any:
+    columns = np.flatnonzero(position >= 0)
+    if len(columns) != len(record["genes"]):
+        raise InputError(
+            "This result reads its values from the data, and some fitted genes were removed. "
+            "Pass genes= to a query on the whole AnnData, or recompute with jx.tl.cssn."
+        )
+    matrix = find_matrix(adata, record["settings"].get("layer"))
+    return Linked(matrix, columns[np.argsort(position[columns])], checksums)

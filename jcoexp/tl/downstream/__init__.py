@@ -1,0 +1,1 @@
+"""Tools that relate networks and modules to biology: terms, cell states, groups and survival."""

@@ -1,0 +1,79 @@
+"""Clusters and a layout of the cells, from their module scores."""
+
+import logging
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+
+from jcoexp._adata.columns import labels
+from jcoexp._adata.record import store
+from jcoexp.errors import InputError
+from jcoexp.options import takes
+from jcoexp.options.analyses import StateOptions
+from jcoexp.pp.clusters import leiden, numbered, shared_neighbours
+from jcoexp.tl.downstream.layout import umap
+from jcoexp.tl.inputs import scores_of, some_cells
+
+log = logging.getLogger("jcoexp")
+
+UMAP_NEIGHBOURS = 15
+
+
+@takes(StateOptions)
+def module_clusters(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
+    """Cluster the cells by their module scores, and lay them out with UMAP (Song et al., 2021).
+
+    Each module's score is standardised. Leiden works on the graph of shared nearest neighbours,
+    and UMAP on the 15 nearest. Beyond ``max_cells``, both work on a sample: any other cell joins
+    the cluster of its nearest sampled cell, and lies between the nearest two.
+
+    Returns
+    -------
+    A row a cell: ``cluster``, numbered from 1 by falling size, ``umap1``, ``umap2``, and
+    its score for each module.
+
+    ``obs["sclm_cluster"]``, ``obsm["sclm_umap"]``
+        The clusters and the layout.
+    """
+    from sklearn.neighbors import NearestNeighbors
+
+    settings = StateOptions.parse(options)
+    scores = scores_of(adata, settings.key)
+    if adata.n_obs <= UMAP_NEIGHBOURS:
+        raise InputError(
+            f"Clusters need more than {UMAP_NEIGHBOURS} cells; there are {adata.n_obs}."
+        )
+    if settings.center_by is not None:
+        groups = labels(adata.obs, settings.center_by, "center_by").codes
+        scores = scores - scores.groupby(groups).transform("mean").to_numpy()
+    points = ((scores - scores.mean()) / scores.std()).fillna(0).to_numpy()
+
+    sample = some_cells(adata, settings.max_cells, settings.seed)
+    index = NearestNeighbors(n_neighbors=UMAP_NEIGHBOURS).fit(points[sample])
+    cluster, places = np.empty(len(points), int), np.empty((len(points), 2))
+    cluster[sample] = leiden(shared_neighbours(points[sample]), settings.resolution, settings.seed)
+    distance, nearest = index.kneighbors()
+    places[sample] = umap(points[sample], distance, nearest, settings.min_dist, settings.seed)
+    if len(rest := np.delete(np.arange(len(points)), sample)):
+        distance, nearest = index.kneighbors(points[rest], 2)
+        first, second = sample[nearest].T
+        pull = distance[:, 0] / (distance.sum(axis=1) + 1e-12) * (cluster[first] == cluster[second])
+        cluster[rest] = cluster[first]
+        places[rest] = places[first] + pull[:, None] * (places[second] - places[first])
+
+    named = numbered(cluster)
+    slots = {"obs": {f"{settings.key}_cluster": named}, "obsm": {f"{settings.key}_umap": places}}
+    store(adata, slots, copy=False)
+    columns = {"cluster": named, "umap1": places[:, 0], "umap2": places[:, 1]}
+    table = pd.DataFrame(columns | {name: scores[name].to_numpy() for name in scores})
+    return table.set_axis(adata.obs_names.rename("cell"))
+
+
+def cluster_column(adata: ad.AnnData, key: str) -> str:
+    """The obs column of module clusters, which are made with the defaults if there are none."""
+    if f"{key}_cluster" not in adata.obs or f"{key}_umap" not in adata.obsm:
+        log.info("Clustering the cells by their module scores.")
+        module_clusters(adata, key=key)
+    return f"{key}_cluster"

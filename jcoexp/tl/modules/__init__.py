@@ -1,0 +1,1 @@
+"""Tools that find gene modules, and take them to other data."""

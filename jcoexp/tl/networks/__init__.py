@@ -1,0 +1,1 @@
+"""Tools that fit, test and summarise the networks of cells."""

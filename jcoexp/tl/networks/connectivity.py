@@ -1,0 +1,55 @@
+"""``jx.tl.module_connectivity``."""
+
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+
+from jcoexp import get, pairs
+from jcoexp._adata.record import store
+from jcoexp.errors import InputError
+from jcoexp.options import takes
+from jcoexp.options.edges import ConnectivityOptions
+from jcoexp.tl.inputs import named_lists
+
+
+@takes(ConnectivityOptions)
+def module_connectivity(adata: ad.AnnData, modules: Any = None, **options: Any) -> pd.DataFrame:
+    """How strongly each module's genes are wired together in each cell's own network.
+
+    A module's score says where its genes are expressed; this says where they vary together.
+
+    Returns
+    -------
+    Cells × modules, which is also stored as ``obsm["cssn_connectivity"]``. A module with fewer
+    than two genes in the networks is NaN.
+
+    Examples
+    --------
+    >>> import jcoexp as jx
+    >>> adata = jx.simulate.modular_tissue(n_cells=300, n_genes=20)
+    >>> jx.tl.cssn(adata)
+    >>> jx.tl.module_connectivity(adata, {"mine": ["gene1", "gene2", "gene3"]}).shape
+    (300, 1)
+    """
+    settings = ConnectivityOptions.parse(options)
+    networks = get.networks(adata, settings.key)
+    if settings.list_file is None and (modules is None or isinstance(modules, ad.AnnData)):
+        lists = get.gene_lists(adata if modules is None else modules, settings.modules_key)
+    else:
+        lists = named_lists(modules, settings.list_file)
+    members = np.array([networks.genes.isin(genes) for genes in lists.values()], bool)
+    sizes = members.reshape(len(lists), len(networks.genes)).sum(axis=1)
+    if not (sizes > 1).any():
+        raise InputError(
+            f"None of the {len(lists)} modules has two of the {len(networks.genes):,} genes of "
+            "the networks. Check the genes' names, or pass genes= to jx.tl.cssn."
+        )
+    used = members.any(axis=0)
+    threshold = networks.threshold if settings.measure == "density" else None
+    sums = pairs.set_sums(networks.sweep(used), np.arange(adata.n_obs), members[:, used], threshold)
+    n_pairs = np.where(sizes > 1, sizes * (sizes - 1) / 2, np.nan).astype(sums.dtype)
+    table = pd.DataFrame(sums / n_pairs, adata.obs_names, list(lists))
+    store(adata, {"obsm": {f"{settings.key}_connectivity": table.copy()}}, copy=False)
+    return table.rename_axis(table.index.name or "cell")
