@@ -28,9 +28,12 @@ def read_backed(path: Path) -> ad.AnnData:
             return stored if hasattr(stored, "dtype") else ad.io.sparse_dataset(stored)
         return read(stored)
 
-    return read_dispatched(
-        zarr.open_group(path, mode="r") if path.is_dir() else h5py.File(path), element
-    )
+    root = zarr.open_group(path, mode="r") if path.is_dir() else h5py.File(path)
+    if hasattr(root["obs"], "dtype"):  # one array of records
+        raise ValueError("it is older than anndata 0.7. Leave out backed=True, or convert it.")
+    found = read_dispatched(root, element)
+    # Before anndata 0.8, a file did not say that it was an AnnData.
+    return ad.AnnData(**found) if isinstance(found, dict) else found
 
 
 def on_disk(adata: ad.AnnData) -> bool:

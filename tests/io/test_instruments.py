@@ -158,11 +158,13 @@ def test_a_folder_of_plainly_named_tables(tmp_path):
 def test_the_table_of_a_spatialdata_store(tissue, tmp_path):
     store = tmp_path / "data.zarr"
     zarr.open_group(store).create_group("tables")
-    jx.write(tissue, store / "tables" / "cells.zarr")
+    jx.write(tissue, tmp_path / "table.zarr")
+    (tmp_path / "table.zarr").rename(store / "tables" / "cells.zarr")
     np.testing.assert_array_equal(jx.read(store).obsm["spatial"], tissue.obsm["spatial"])
     with pytest.raises(jx.InputError, match="SpatialData store"):
         jx.write(tissue, store)
-    jx.write(tissue, store / "tables" / "nuclei.zarr")
+    jx.write(tissue, tmp_path / "table.zarr")
+    (tmp_path / "table.zarr").rename(store / "tables" / "nuclei.zarr")
     with pytest.raises(jx.InputError, match=r"2 tables. Read one"):
         jx.read(store)
 

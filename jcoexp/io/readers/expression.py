@@ -1,7 +1,11 @@
 """A table of expression, with genes in its rows or in its columns."""
 
 import logging
+from collections.abc import Callable
+from contextlib import closing
+from itertools import takewhile
 from pathlib import Path
+from string import digits
 
 import anndata as ad
 import numpy as np
@@ -12,21 +16,16 @@ from scipy import sparse
 
 from jcoexp.errors import InputError, listing
 from jcoexp.io.readers import names
-from jcoexp.io.readers.annotations import (
-    Annotations,
-    column_names,
-    match_rows,
-    name_cell_types,
-    read_annotations,
-)
-from jcoexp.io.readers.grid import Block, Grid
+from jcoexp.io.readers.annotations import Annotations, read_annotations
+from jcoexp.io.readers.grid import Grid
+from jcoexp.io.readers.join import match_rows, name_cell_types
 from jcoexp.io.readers.numbers import MISSING, NUMBER
 from jcoexp.io.readers.report import leave_out_cells
 from jcoexp.options import ReadOptions
 
 log = logging.getLogger("jcoexp")
 
-MOST_LEADING = 30
+MAX_LEADING = 30
 """Up to this many columns before the last column of text are annotations, numbers or not."""
 
 
@@ -35,7 +34,8 @@ def read_expression(path: Path, options: ReadOptions) -> ad.AnnData:
 
     Columns of text, coordinates and the like become annotations of the rows.
     """
-    matrix, columns, table = _parse(Grid(path, options))
+    with closing(Grid(path, options)) as grid:
+        matrix, columns, table = _parse(grid, options)
     key = _id_column(table, options)
     rows = table.ids(key) if key else pd.RangeIndex(1, matrix.shape[0] + 1).astype(str)
     if not key and (options.genes_in == "rows" or names.look(columns) < 0):
@@ -46,16 +46,22 @@ def read_expression(path: Path, options: ReadOptions) -> ad.AnnData:
         table.columns = {name: column[:-1] for name, column in table.columns.items()}
     if (blank := rows == "").any():
         raise InputError(f"Row {blank.argmax() + 1:,} under the header of {path} has no name.")
+    asked = [*(options.as_annotations or ()), *(options.as_expression or ())]
+    if unknown := [name for name in asked if name not in grid.header and name not in rows]:
+        log.warning(f"{path.name} has no column or row named {listing(unknown)}.")
 
-    axes = [] if options.genes_in == "rows" else names.coordinate_columns(list(table.columns))
+    axes = [] if options.genes_in == "rows" else names.coordinate_columns(table.columns)[0]
     genes_in: str = options.genes_in
     if genes_in == "auto":
-        genes_in = "columns" if axes or not key else _orientation(path, key, rows, columns, options)
-    if others := [name for name in table.columns if name not in (key, "column 1", *axes)]:
-        log.info(f"Read the columns {listing(others, 10)} of {path.name} as annotations.")
+        of_cells = axes or (key == "cell_ID" and "fov" in table.columns)
+        genes_in = (
+            "columns" if of_cells or not key else _orientation(path, key, rows, columns, options)
+        )
+    others = [name for name in table.columns if name not in (key, "column 1", *axes)]
+    _report(path, "columns", [*axes, *others])
     about_rows = pd.DataFrame({name: table.typed(name, options.missing) for name in others}, rows)
     if genes_in == "rows":
-        return _transposed(path, matrix, about_rows, columns)
+        return _transposed(path, matrix, about_rows, columns, options)
 
     name_cell_types(about_rows, others)
     adata = _assembled(path, matrix, about_rows, pd.DataFrame(index=columns))
@@ -67,30 +73,30 @@ def read_expression(path: Path, options: ReadOptions) -> ad.AnnData:
     return adata
 
 
-def _parse(grid: Grid) -> tuple[sparse.csr_matrix, pd.Index, Annotations]:
+def _parse(grid: Grid, options: ReadOptions) -> tuple[sparse.csr_matrix, pd.Index, Annotations]:
     """The numbers, the names of their columns, and the other columns."""
-    described = _annotation_columns(grid)
-    measured = np.setdiff1d(grid.used, described)
+    described = _annotation_columns(grid, options)
+    measured = np.setdiff1d(grid.used, described).astype(int)
     columns = pd.Index([grid.header[k] for k in measured])
-    _require_names(grid, columns)
+    if grid.head:
+        _require_names(grid, columns)
     matrices, texts = [], []
-    for block in grid.blocks():
-        matrices.append(_values(grid, block, measured))
-        texts.append([block.column(k) for k in described])
-    titles = column_names(grid.header, described, grid.path)
-    parts = dict(zip(titles, map(pa.concat_arrays, zip(*texts, strict=True)), strict=True))
-    return sparse.vstack(matrices, "csr"), columns, Annotations(grid.path, parts, grid.numbers)
+    for lines, fields in grid.blocks():
+        matrices.append(_values(grid, lines, fields, measured))
+        texts.append(grid.columns(fields, described))
+    table = Annotations.from_blocks(grid, grid.titles(described), texts)
+    return sparse.vstack(matrices, "csr"), columns, table
 
 
 def _transposed(
-    path: Path, matrix: sparse.csr_matrix, var: pd.DataFrame, cells: pd.Index
+    path: Path, matrix: sparse.csr_matrix, var: pd.DataFrame, cells: pd.Index, options: ReadOptions
 ) -> ad.AnnData:
     """Rows such as x, y and cluster stand among the genes, and describe the cells."""
-    axes = names.coordinate_columns(var.index)
-    about = var.index.isin(axes) | [bool(names.NOT_EXPRESSION.fullmatch(n)) for n in var.index]
+    about = var.index.isin(_named(list(var.index), lambda k: matrix[k].min() < 0, options))
     obs = pd.DataFrame(matrix[about].toarray().T, cells, var.index[about], float)
+    axes = names.coordinate_columns(obs)[0]
+    _report(path, "rows", list(obs))
     if about.any():
-        log.info(f"Read the rows {listing(obs, 10)} of {path.name} as annotations.")
         matrix, var = matrix[~about], var[~about]
     adata = _assembled(path, matrix.T, obs.drop(columns=axes), var)
     if axes:
@@ -98,31 +104,43 @@ def _transposed(
     return adata
 
 
-def _annotation_columns(grid: Grid) -> list[int]:
+def _report(path: Path, what: str, found: list[str]) -> None:
+    if found:
+        log.warning(
+            f"Read the {what} {listing(found, 100)} of {path.name} as annotations. Pass "
+            "as_expression= any that hold expression."
+        )
+
+
+def _named(titles: list[str], is_signed: Callable[[int], bool], options: ReadOptions) -> set[str]:
+    """The rows or columns whose names say that they hold no expression."""
+    found = {*filter(names.NOT_EXPRESSION.fullmatch, titles), *names.coordinate_columns(titles)[1]}
+    series = {title: k for k, title in enumerate(titles) if names.SERIES.fullmatch(title)}
+    for first, k in series.items():
+        stem = first.rstrip(digits)
+        if first == f"{stem}1" and f"{stem}2" in series and is_signed(k):
+            found |= {title for title in series if title.rstrip(digits) == stem}
+    return found.union(options.as_annotations or ()).difference(options.as_expression or ())
+
+
+def _annotation_columns(grid: Grid, options: ReadOptions) -> list[int]:
     """The positions of the columns that hold no expression."""
-    if not grid.head:
-        raise InputError(f"{grid.path} has a header, but no rows under it.")
 
     def is_text(k: int) -> bool:
         values = (row[k] for row in grid.head if row[k] not in MISSING)
-        first = next(values, None)
-        return first is not None and not (
-            NUMBER.fullmatch(first) or any(map(NUMBER.fullmatch, values))
-        )
+        first = next(values, "0")
+        return not (NUMBER.fullmatch(first) or any(map(NUMBER.fullmatch, values)))
 
     header, first = grid.header, grid.used[0]
     text = [k for k in grid.used if is_text(k)]
-    leading = [k for k in text if k < min(MOST_LEADING, len(header) / 2)]
-    axes = names.coordinate_columns(header)
-    found = {*text, *(k for k in grid.used if k < max(leading, default=0))}
-    found |= {
-        k
-        for k in grid.used
-        if header[k] in axes
-        or names.ID.fullmatch(header[k])
-        or names.NOT_EXPRESSION.fullmatch(header[k])
-    }
-    if not header[first] or (not found and _are_ids(grid, first)):
+    last = max((k for k in text if k < min(MAX_LEADING, len(header) / 2)), default=0)
+    leading = takewhile(lambda k: not names.GENE.fullmatch(header[k]), range(last))
+    named = _named(header, lambda k: any(row[k].startswith("-") for row in grid.head), options)
+    ids = {*text, *(k for k in grid.used if names.ID.fullmatch(header[k]))}
+    found = {*ids, *leading, *(k for k in grid.used if header[k] in named)}
+    found = {k for k in grid.used if k in found and header[k] not in (options.as_expression or ())}
+    doubtful = first not in found and not ids and len(grid.head) > (20 if found else 0)
+    if not header[first] or (doubtful and _are_ids(grid, first)):
         found.add(first)
     return sorted(found)
 
@@ -157,20 +175,22 @@ def _require_names(grid: Grid, columns: pd.Index) -> None:
         )
 
 
-def _values(grid: Grid, block: Block, measured: np.ndarray) -> sparse.csr_matrix:
+def _values(
+    grid: Grid, lines: list[int], fields: pa.Array, measured: np.ndarray
+) -> sparse.csr_matrix:
     """Most fields are zeros, which are found by comparison and never parsed."""
-    width, n_rows = len(grid.header), len(block.lines)
+    width, n_rows = len(grid.header), len(lines)
     target = np.full(width, -1, np.int32)
     target[measured] = np.arange(len(measured))
-    wanted = np.asarray(pc.not_equal(block.fields, "0")).reshape(n_rows, width) & (target >= 0)
+    wanted = np.asarray(pc.not_equal(fields, "0")).reshape(n_rows, width) & (target >= 0)
     places = np.flatnonzero(wanted)
 
     def place(k: int) -> str:
         row, column = divmod(places[k], width)
-        return f"line {block.lines[row]}, column {grid.header[column]!r}"
+        return f"line {lines[row]}, column {grid.header[column]!r}"
 
     with np.errstate(over="ignore"):
-        values = grid.numbers(block.fields.take(places), place).astype(np.float32)
+        values = grid.numbers(fields.take(places), place).astype(np.float32)
     starts = np.searchsorted(places, np.arange(n_rows + 1) * width)
     matrix = sparse.csr_matrix((values, target[places % width], starts), (n_rows, len(measured)))
     matrix.eliminate_zeros()
@@ -181,14 +201,14 @@ def _id_column(table: Annotations, options: ReadOptions) -> str | None:
     """The column that names the rows. A count of the rows does only if no other can."""
     if "fov" in table.columns and "cell_ID" in table.columns:
         return "cell_ID"
-    axes = names.coordinate_columns(list(table.columns))
-    first = next(iter(table.columns), "")
     candidates = [name for name in table.columns if names.ID.fullmatch(name)]
-    if first and first not in axes + candidates and not names.LABEL.fullmatch(first):
-        counts = all(str(value).isdigit() for value in table.columns[first][:5])
-        candidates.insert(len(candidates) if counts else 0, first)
-    elif first and not candidates and first not in axes and table.ids(first).is_unique:
-        candidates = [first]
+    first = next(iter(table.columns), "")
+    if first and first not in {*candidates, *names.coordinate_columns(table.columns)[1]}:
+        start = table.columns[first][:5].to_pylist()
+        if names.LABEL.fullmatch(first):
+            candidates = candidates or [first] * table.ids(first).is_unique
+        elif not (names.NOT_EXPRESSION.fullmatch(first) and NUMBER.fullmatch(start[0])):
+            candidates.insert(len(candidates) if all(map(str.isdigit, start)) else 0, first)
     symbols = [name for name in candidates if "symbol" in name.lower()]
     if options.gene_names == "symbols" and symbols and table.ids(symbols[0]).is_unique:
         return symbols[0]
@@ -203,8 +223,8 @@ def _orientation(
     for role in ("coordinates", "labels"):
         if not lean and (other := getattr(options, role)) is not None:
             table = read_annotations(other, role, rows.append(columns), options)
-            shares = [_share_known(table, ids.unique()) for ids in (rows, columns)]
-            lean = (shares[1] > 0) - (shares[0] > 0)
+            known = [match_rows(table, pd.DataFrame(index=ids.unique())) for ids in (rows, columns)]
+            lean = bool(known[1]) - bool(known[0])
     lean = lean or names.look(rows) - names.look(columns)
     lean = lean or bool(names.GENE_ID.fullmatch(corner)) - bool(names.CELL_ID.fullmatch(corner))
     if not lean:
@@ -215,11 +235,6 @@ def _orientation(
     genes_in = "rows" if lean > 0 else "columns"
     log.info(f"Read the {genes_in} of {path.name} as genes.")
     return genes_in
-
-
-def _share_known(table: Annotations, ids: pd.Index) -> float:
-    match = match_rows(table, ids)
-    return 0.0 if match is None else float((match[1] >= 0).mean())
 
 
 def _assembled(
@@ -239,5 +254,17 @@ def _assembled(
             f"{path.name} has {bad.sum():,} missing or infinite values, in the genes "
             f"{listing(genes[np.unique(matrix.tocoo().col[bad])])}. No method accepts them."
         )
+    _warn_of_measurements(path, matrix, genes)
     dense = matrix.nnz > np.prod(matrix.shape) / 2
     return ad.AnnData(matrix.toarray(order="C") if dense else matrix.tocsr(), obs, var)
+
+
+def _warn_of_measurements(path: Path, matrix: sparse.spmatrix, genes: pd.Index) -> None:
+    """A few fractional or negative genes among counts are probably annotations of unknown names."""
+    part = matrix[:100].tocoo()
+    odd = np.unique(part.col[(part.data < 0) | (np.floor(part.data) < part.data)])
+    if 0 < len(odd) <= len(np.unique(part.col)) / 3:
+        log.warning(
+            f"Read {listing(genes[odd], 20)} of {path.name} as genes, though only the others hold "
+            "counts. Pass as_annotations= any that are no genes."
+        )

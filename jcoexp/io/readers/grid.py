@@ -4,10 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,24 +14,16 @@ import pyarrow.compute as pc
 from jcoexp.errors import InputError
 from jcoexp.io.readers import names
 from jcoexp.io.readers.numbers import NUMBER, NumberReader
-from jcoexp.io.readers.records import (
-    HEAD,
-    JOINT,
-    Records,
-    find_delimiter,
-    sheet_records,
-    text_records,
-)
+from jcoexp.io.readers.records import JOINT, find_delimiter, sheet_records, text_records
 from jcoexp.io.table_writer import restored
 from jcoexp.options import ReadOptions
 
 BLOCK_CHARACTERS = 2**22
-TEXT_TABLE = re.compile(r".*\.(csv|tsv|txt|tab)(\.(gz|bz2|xz|zip))?", re.IGNORECASE)
 
 
 def is_table(path: Path) -> bool:
     """Whether a name is that of delimited text or of a workbook."""
-    return bool(TEXT_TABLE.fullmatch(path.name)) or path.suffix.lower() == ".xlsx"
+    return bool(re.search(r"\.((csv|tsv|txt|tab)(\.(gz|bz2|xz|zip))?|xlsx)$", path.name.lower()))
 
 
 def tidy(text: str) -> str:
@@ -42,106 +32,77 @@ def tidy(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
-class Block(NamedTuple):
-    """Some rows: their line numbers, and all their fields, row after row."""
-
-    lines: np.ndarray
-    fields: pa.Array
-
-    def column(self, position: int) -> pa.Array:
-        width = len(self.fields) // len(self.lines)
-        return self.fields.take(np.arange(position, len(self.fields), width))
-
-
 class Grid:
-    """A table whose title rows, blank rows and empty columns are passed over.
+    """A table without its titles and blank rows.
 
-    Attributes
-    ----------
-    header
-        A name for every field of a row. That of R's row names is empty.
-    used
-        The positions of the columns that have a name or a value.
-    head
-        The fields of the first rows under the header.
+    ``header`` names every field of a row, ``head`` holds the first rows under it, and ``used`` the
+    positions of the columns that have a name or a value.
     """
 
     def __init__(self, path: Path, options: ReadOptions, role: str | None = None) -> None:
-        self.path, self._options, self._role = path, options, role
-        self._is_sheet = path.suffix.lower() == ".xlsx"
-        self._encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
-        self._delimiter = "" if self._is_sheet else find_delimiter(path, self._encoding)
-        self.numbers = NumberReader(path, options.decimal, self._delimiter)
-
-        rows, size = [], 0
-        with closing(self._records()) as records:
-            for _, record in islice(records, HEAD):
-                rows.append([field.strip() for field in record.split(JOINT)])
-                if (size := size + len(record)) > BLOCK_CHARACTERS // 2 and len(rows) > 10:
-                    break
-        if not rows:
+        self.path = path
+        if path.suffix.lower() == ".xlsx":
+            delimiter, rows = "", sheet_records(path, None if role else options.sheet, role)
+        else:
+            delimiter = find_delimiter(path, options.encoding)
+            rows = text_records(path, options.encoding, delimiter)
+        self.close = rows.close
+        self.numbers = NumberReader(path, options.decimal, delimiter)
+        self._rest = (row for row in rows if row[1].strip(f"{JOINT} \t\r\n\xa0\x1a"))
+        self._first = [*islice(self._rest, 11), *self._take(89, BLOCK_CHARACTERS // 2)]
+        if not self._first:
             raise InputError(f"{path} is empty.")
-        self._skipped = _header_row(rows) + 1
-        self.head = rows[self._skipped :]
-        self.header = _aligned([tidy(name) for name in rows[self._skipped - 1]], self.head)
+        head = [[field.strip() for field in text.split(JOINT)] for _, text in self._first]
+        self._start = _header_row(head) + 1
+        self.header = _aligned([*map(tidy, head[self._start - 1])], head[self._start :])
         width = len(self.header)
-        self.head = [row[:width] + [""] * (width - len(row)) for row in self.head]
+        self.head = [row[:width] + [""] * (width - len(row)) for row in head[self._start :]]
         self.used = [k for k in range(width) if self.header[k] or any(row[k] for row in self.head)]
-        self._unused = sorted(set(range(width)).difference(self.used))
 
-    def without_header(self) -> None:
-        """Take the row that seemed to be the header as data."""
-        self._skipped -= 1
-        self.head.insert(0, self.header)
-        self.header = [""] * len(self.header)
-
-    def blocks(self) -> Iterator[Block]:
-        """The rows under the header, all as wide as it."""
-        lines, texts, size, any_row = [], [], 0, False
-        with closing(self._records()) as records:
-            for line, record in islice(records, self._skipped, None):
-                lines.append(line)
-                texts.append(record)
-                any_row = True
-                if (size := size + len(record)) > BLOCK_CHARACTERS:
-                    yield self._block(lines, texts)
-                    lines, texts, size = [], [], 0
-        if not any_row:
+    def blocks(self, header: bool = True) -> Iterator[tuple[list[int], pa.Array]]:
+        """The line numbers of some rows, and all their fields, row after row. Reads only once."""
+        width, block = len(self.header), self._first[self._start - (not header) :]
+        if not block:
             raise InputError(f"{self.path} has a header, but no rows under it.")
-        if lines:
-            yield self._block(lines, texts)
+        unused = np.setdiff1d(range(width), self.used)
+        while block:
+            rows = pc.split_pattern(pa.array([text for _, text in block]), JOINT)
+            if len(unused) or (pc.list_value_length(rows).to_numpy() != width).any():
+                rows = pc.split_pattern(pa.array([self._fit(*row, unused) for row in block]), JOINT)
+            yield [line for line, _ in block], rows.flatten()
+            block = list(self._take(None, BLOCK_CHARACTERS))
 
-    def _records(self) -> Records:
-        if self._is_sheet:
-            return sheet_records(self.path, None if self._role else self._options.sheet, self._role)
-        return text_records(self.path, self._encoding, self._delimiter)
+    def columns(self, fields: pa.Array, positions: list[int]) -> list[pa.Array]:
+        """Some columns of a block."""
+        return [fields.take(np.arange(k, len(fields), len(self.header))) for k in positions]
 
-    def _block(self, lines: list[int], texts: list[str]) -> Block:
-        width = len(self.header)
-        rows = pc.split_pattern(pa.array(texts), JOINT)
-        if len(uneven := np.flatnonzero(pc.list_value_length(rows).to_numpy() != width)):
-            for k in uneven:
-                texts[k] = self._fitted(lines[k], texts[k].split(JOINT))
-            rows = pc.split_pattern(pa.array(texts), JOINT)
-        block = Block(np.array(lines), rows.flatten())
-        for position in self._unused:
-            filled = pc.indices_nonzero(pc.not_equal(block.column(position), ""))
-            if len(filled) and block.column(position)[filled[0].as_py()].as_py().strip():
-                raise InputError(
-                    f"Line {lines[filled[0].as_py()]} of {self.path} has a value in column "
-                    f"{position + 1}, which has no name. Name the column, or clear it."
-                )
-        return block
+    def titles(self, positions: list[int]) -> list[str]:
+        """The names of some columns, or their numbers where they have none."""
+        return [self.header[k] or f"column {k + 1}" for k in positions]
 
-    def _fitted(self, line: int, fields: list[str]) -> str:
-        """A worksheet leaves out a row's last empty cells. In text, a short row was cut off."""
-        width, needed = len(self.header), self.used[-1] + 1
-        if "".join(fields[width:]).strip() or (len(fields) < needed and not self._is_sheet):
+    def _take(self, n_rows: int | None, characters: int) -> Iterator[tuple[int, str]]:
+        for row in islice(self._rest, n_rows):
+            yield row
+            if (characters := characters - len(row[1])) < 0:
+                return
+
+    def _fit(self, line: int, text: str, unused: np.ndarray) -> str:
+        """A row as wide as the header. Only empty fields may be added, dropped or left unnamed."""
+        width, found = len(self.header), text.count(JOINT) + 1
+        kept, *surplus = text.rsplit(JOINT, max(found - width, 0))
+        if found <= self.used[-1] or "".join(surplus).strip():
             raise InputError(
-                f"Line {line} of {self.path} has {len(fields):,} fields where the table has "
-                f"{needed:,}; it starts with {fields[0][:40]!r}. Mend or remove that line."
+                f"Line {line} of {self.path} has {found:,} fields where the table has "
+                f"{self.used[-1] + 1:,}; it starts with {text.split(JOINT)[0][:40]!r}. Mend or "
+                "remove that line."
             )
-        return JOINT.join(fields[:width] + [""] * (width - len(fields)))
+        kept += JOINT * (width - found)
+        if stray := [k + 1 for k in unused if kept.split(JOINT, k + 1)[k].strip()]:
+            raise InputError(
+                f"Line {line} of {self.path} has a value in column {stray[0]}, which has no name. "
+                "Name the column, or clear it."
+            )
+        return kept
 
 
 def _extent(row: list[str]) -> int:

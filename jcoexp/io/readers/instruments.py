@@ -9,9 +9,9 @@ import anndata as ad
 
 from jcoexp.errors import InputError, listing
 from jcoexp.io.controls import is_control
-from jcoexp.io.readers.annotations import annotate
 from jcoexp.io.readers.expression import read_expression
 from jcoexp.io.readers.grid import is_table
+from jcoexp.io.readers.join import annotate
 from jcoexp.io.readers.report import leave_out_cells, leave_out_features
 from jcoexp.io.readers.tenx import read_h5, read_mtx
 from jcoexp.options import ReadOptions
@@ -20,29 +20,37 @@ log = logging.getLogger("jcoexp")
 
 
 class Layout(NamedTuple):
-    """The end of a matrix's name, and of the names that its table of cells may have.
+    """The name and the extension of a matrix, and the names that its table of cells may have."""
 
-    Whatever comes before, such as a run's or a GEO sample's name, is the same in both.
-    """
-
-    matrix: str
+    name: str
+    extension: str
     cells: tuple[str, ...] = ()
 
 
-POSITIONS = ("tissue_positions.csv", "tissue_positions_list.csv", "tissue_positions.parquet")
+class Matrix(NamedTuple):
+    """A matrix's layout, and the text before and after its name, which tells its sample."""
+
+    layout: Layout
+    sample: tuple[str, str]
+
+
+H5, CSV, FOLDER = r"\.h5(\.gz)?", r"\.csv(\.gz)?", ""
+TENX_NAME = "(cell_feature|(filtered|raw)_feature_bc)_matrix"
+POSITIONS = ("tissue_positions", "tissue_positions_list")
 LAYOUTS = [
-    Layout(r"cell_feature_matrix\.h5", ("cells.parquet", "cells.csv")),  # Xenium
-    Layout(r"cell_feature_matrix", ("cells.parquet", "cells.csv")),
-    Layout(r"cell_by_gene\.csv(\.gz)?", ("cell_metadata.csv",)),  # MERSCOPE
-    Layout(r"exprMat_file\.csv(\.gz)?", ("metadata_file.csv",)),  # CosMx
-    Layout(r"filtered_feature_bc_matrix\.h5", POSITIONS),  # Cell Ranger and Visium
-    Layout(r"filtered_feature_bc_matrix", POSITIONS),
-    Layout(r"matrix\.mtx(\.gz)?", POSITIONS),
-    Layout(r"filtered_gene_bc_matrices_h5\.h5"),
-    Layout(r"raw_feature_bc_matrix\.h5", POSITIONS),
-    Layout(r"raw_feature_bc_matrix", POSITIONS),
+    Layout("cell_feature_matrix", H5, ("cells",)),  # Xenium
+    Layout("cell_feature_matrix", FOLDER, ("cells",)),
+    Layout("cell_by_gene", CSV, ("cell_metadata",)),  # MERSCOPE
+    Layout("exprMat_file", CSV, ("metadata_file",)),  # CosMx
+    Layout("filtered_feature_bc_matrix", H5, POSITIONS),  # Cell Ranger and Visium
+    Layout("filtered_feature_bc_matrix", FOLDER, POSITIONS),
+    Layout(rf"({TENX_NAME}[._-]?)?matrix|{TENX_NAME}", r"\.mtx(\.gz)?", (*POSITIONS, "cells")),
+    Layout("filtered_gene_bc_matrices_h5", H5),
+    Layout("raw_feature_bc_matrix", H5, POSITIONS),
+    Layout("raw_feature_bc_matrix", FOLDER, POSITIONS),
 ]
-"""In order of preference, where a folder has several."""
+"""In order of preference, where one sample has several."""
+CELL_TABLE = r"\.(csv|parquet)(\.gz)?"
 
 TABLE_NAMES = {
     "expression": "expression|counts",
@@ -61,9 +69,10 @@ def read_output(path: Path, options: ReadOptions) -> ad.AnnData:
         for role, file in found.items():
             adata = annotate(adata, file, role, options)
         return adata
-    source = path if _layout(path) or path.is_file() else _matrix_in(path)
-    cells = None if options.coordinates else _cell_table(source)
-    file = _matrix_in(source) if source.is_dir() else source
+    file = path
+    while file.is_dir():
+        file = _matrix_in(file)
+    cells = None if options.coordinates else _cell_table(file)
     if is_table(file):
         adata = read_expression(file, options.replace(coordinates=cells) if cells else options)
         if not options.unique_genes and adata.var_names.has_duplicates:
@@ -72,7 +81,7 @@ def read_output(path: Path, options: ReadOptions) -> ad.AnnData:
                 f"{listing(adata.var_names[adata.var_names.duplicated()].unique())}. Remove the "
                 "copies, or pass unique_genes=True to number them."
             )
-    elif file.suffix.lower() == ".h5":
+    elif file.name.lower().endswith((".h5", ".h5.gz")):
         adata = read_h5(file, options)
     elif ".mtx" in file.suffixes[-2:]:
         adata = read_mtx(file, options)
@@ -105,26 +114,43 @@ def _named_tables(folder: Path) -> dict[str, Path]:
     return {role: files[0] for role, files in found.items() if files}
 
 
-def _layout(path: Path) -> tuple[str, Layout] | None:
-    """The prefix and the layout of a matrix that is named as an instrument names it."""
-    for layout in LAYOUTS:
-        if found := re.fullmatch(f"(?!\\._)(.*){layout.matrix}", path.name):
-            return found[1], layout
+def _sample(path: Path, name: str, extension: str) -> tuple[str, str] | None:
+    """What stands before and after ``name``, such as a GEO accession; None for another name."""
+    after = "([._-].*?)??" if extension else "([_-][^.]*)?"
+    pattern = rf"(?!\._)(?P<before>.*?)({name})(?P<after>{after}){extension}"
+    if (found := re.fullmatch(pattern, path.name)) and path.is_dir() != bool(extension):
+        return found["before"].strip("._- "), found["after"].strip("._- ")
     return None
 
 
+def _layout(path: Path) -> Matrix | None:
+    """The layout and the sample of a matrix that is named as an instrument names it."""
+    found = ((layout, _sample(path, layout.name, layout.extension)) for layout in LAYOUTS)
+    return next((Matrix(layout, sample) for layout, sample in found if sample), None)
+
+
+def _matrices(folder: Path) -> dict[Path, Matrix]:
+    """The best matrix of each sample. Copies such as cell_by_gene_normalized.csv are no samples."""
+    known = {entry: found for entry in sorted(folder.iterdir()) if (found := _layout(entry))}
+    best: dict[tuple[str, str], Path] = {}
+    for entry in sorted(known, key=lambda entry: LAYOUTS.index(known[entry].layout)):
+        best.setdefault(known[entry].sample, entry)
+    return {
+        entry: known[entry]
+        for (before, after), entry in best.items()
+        if not (after and (before, "") in best)
+    }
+
+
 def _matrix_in(folder: Path) -> Path:
-    entries = sorted(folder.iterdir())
-    known = {entry: found[1] for entry in entries if (found := _layout(entry))}
-    for layout in LAYOUTS:
-        matrices = [entry for entry in known if known[entry] == layout]
-        if len(matrices) > 1:
-            raise InputError(
-                f"{folder} holds several matrices: {listing(entry.name for entry in matrices)}. "
-                "Name the file of each dataset to read."
-            )
-        if matrices:
-            return matrices[0]
+    entries, matrices = sorted(folder.iterdir()), list(_matrices(folder))
+    if len(matrices) > 1:
+        raise InputError(
+            f"{folder} holds several matrices: {listing(entry.name for entry in matrices)}. "
+            "Name the file of each dataset to read."
+        )
+    if matrices:
+        return matrices[0]
     if (folder / "outs").is_dir():
         return _matrix_in(folder / "outs")
     raise InputError(
@@ -135,15 +161,30 @@ def _matrix_in(folder: Path) -> Path:
 
 
 def _cell_table(matrix: Path) -> Path | None:
-    prefix, layout = _layout(matrix) or ("", Layout(""))
+    """The table of cells that is named for the matrix's sample, or that can be no other's."""
     folder = matrix.absolute().parent
     if ".mtx" in matrix.suffixes and _layout(folder):
         return _cell_table(folder)
-    places = [f"{prefix}{name}" for name in layout.cells] + [f"spatial/{n}" for n in layout.cells]
-    choices = (folder / f"{place}{end}" for place in places for end in ("", ".gz"))
-    found = next(filter(Path.is_file, choices), None)
-    if found is None and layout.cells not in ((), POSITIONS):
-        log.warning(
-            f"{prefix}{layout.cells[-1]} is not beside {matrix}, so there are no coordinates."
-        )
+    if (known := _layout(matrix)) is None:
+        return None
+    layout, sample = known
+
+    def table(inside: Path, *samples: tuple[str, str]) -> Path | None:
+        files = sorted(inside.glob("*"), key=lambda file: (".parquet" not in file.name, file.name))
+        named = (f for n in layout.cells for f in files if _sample(f, n, CELL_TABLE) in samples)
+        return next(named, None)
+
+    own = [each for each in sorted(folder.iterdir()) if _sample(each, "spatial", FOLDER) == sample]
+    places = [table(folder, sample), table(folder / "spatial", sample)]
+    places += [table(each, sample, ("", "")) for each in own]
+    if found := next(filter(None, places), None):
+        return found
+    if found := table(folder / "spatial", ("", "")):
+        if others := [path.name for path, m in _matrices(folder).items() if m.sample != sample]:
+            raise InputError(
+                f"{found} may belong to {matrix.name} or to {listing(others)}. Pass coordinates= "
+                "this sample's table, or give each sample a folder of its own."
+            )
+    elif len(layout.cells) == 1:
+        log.warning(f"{layout.cells[0]}.csv is not beside {matrix}, so there are no coordinates.")
     return found

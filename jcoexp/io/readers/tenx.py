@@ -3,6 +3,9 @@
 Scanpy's readers take seconds to import, and read a gene called NA as missing.
 """
 
+import gzip
+import re
+from io import BytesIO
 from pathlib import Path
 
 import anndata as ad
@@ -29,16 +32,20 @@ H5_FIELDS = {
 def read_h5(path: Path, options: ReadOptions) -> ad.AnnData:
     """A matrix of any version of Cell Ranger, Space Ranger or Xenium."""
     try:
-        with h5py.File(path) as file:
-            group = file["matrix"] if "matrix" in file else file[_genome(path, file, options)]
+        packed = path.suffix.lower() == ".gz"
+        with h5py.File(BytesIO(gzip.decompress(path.read_bytes())) if packed else path) as file:
+            name = "matrix" if "matrix" in file else _genome(path, file, options)
+            group = file[name]
             features = {new: _text(group[old]) for old, new in H5_FIELDS.items() if old in group}
+            if name != "matrix":
+                features["genome"] = np.full(len(features["gene_ids"]), name, object)
             arrays = group["data"].astype(np.float32)[:], group["indices"][:], group["indptr"][:]
             matrix = sparse.csr_matrix(arrays, tuple(group["shape"][:][::-1]))
             matrix.check_format()
             return _assembled(path, matrix, _text(group["barcodes"]), features, options)
     except InputError:
         raise
-    except (OSError, KeyError, ValueError) as error:
+    except (OSError, EOFError, KeyError, ValueError) as error:
         raise InputError(f"{path} cannot be read as a 10x matrix: {error}") from error
 
 
@@ -60,11 +67,14 @@ def read_mtx(path: Path, options: ReadOptions) -> ad.AnnData:
     from scipy.io import mmread
 
     def beside(*kinds: str) -> pd.DataFrame:
-        prefix = path.name.rpartition("matrix.mtx")[0]
-        choices = [f"{prefix}{kind}.tsv{end}" for kind in kinds for end in (".gz", "")]
+        stem = path.name.rpartition(".mtx")[0]
+        before, word, after = stem.rpartition("matrix")
+        around = [(before, after)] if word else []
+        around += [(f"{stem}_", ""), (f"{stem}.", ""), *([] if word else [("", "")])]
+        choices = [f"{a}{k}{b}.tsv{end}" for a, b in around for k in kinds for end in (".gz", "")]
         for file in filter(Path.is_file, map(path.with_name, choices)):
             return pd.read_csv(file, sep="\t", header=None, dtype=object, na_filter=False)
-        raise InputError(f"{path} needs one of {listing(choices)} beside it.")
+        raise InputError(f"{path} needs one of {listing(choices[: 2 * len(kinds)])} beside it.")
 
     try:
         barcodes, listed = beside("barcodes")[0].to_numpy(), beside("features", "genes")
@@ -75,6 +85,11 @@ def read_mtx(path: Path, options: ReadOptions) -> ad.AnnData:
         raise InputError(f"{path} cannot be read as a 10x matrix: {error}") from error
     features = {"gene_ids": listed[0], "gene_symbols": listed.get(1, listed[0])}
     features |= {"feature_types": listed[2]} if 2 in listed else {}
+    if (
+        options.genome == path.absolute().parent.name
+        and not _has_prefix(listed[0], options.genome).any()
+    ):
+        features["genome"] = options.genome  # before Cell Ranger 3, each had a folder
     return _assembled(path, matrix, barcodes, features, options)
 
 
@@ -94,16 +109,31 @@ def _assembled(
     var.index = pd.Index(var.pop(f"gene_{options.gene_names}").to_numpy(object))
     matrix.sum_duplicates()
     adata = ad.AnnData(matrix, pd.DataFrame(index=pd.Index(barcodes)), var)
-    if options.genome and "genome" in var:
-        if options.genome not in (genomes := var["genome"].unique()):
-            raise InputError(
-                f"{path} has the genomes {listing(genomes)}. Pass genome= one of them."
-            )
-        other = (var["genome"] != options.genome).to_numpy()
-        adata = leave_out_features(adata, other, "features of other genomes")
     if "feature_types" in var:
         other = (adata.var["feature_types"] != "Gene Expression").to_numpy() & ~is_control(
             adata.var
         )
         adata = leave_out_features(adata, other, "features that are not gene expression")
     return adata
+
+
+def _has_prefix(genes: pd.Series | pd.Index, genome: str) -> np.ndarray:
+    return np.asarray(genes.astype(str).str.startswith(f"{genome}_"))
+
+
+def keep_genome(adata: ad.AnnData, genome: str, path: Path) -> ad.AnnData:
+    """The genes of one genome, by ``var["genome"]`` or by prefixes, as in mm10___Actb."""
+    if "genome" in adata.var:
+        kept, genomes = (adata.var["genome"] == genome).to_numpy(), list(adata.var["genome"])
+    else:
+        kept = _has_prefix(adata.var_names, genome)
+        genomes = [found[1] for name in adata.var_names if (found := re.match("(.+?)_", name))]
+        genomes = genomes if len(genomes) > adata.n_vars / 2 else []
+    if not kept.any():
+        found_here = listing(dict.fromkeys(filter(None, genomes)))
+        raise InputError(
+            f"{path} has the genomes {found_here}. Pass genome= one of them."
+            if any(genomes)
+            else f"{path} does not say which genome its genes are of. Leave out genome={genome!r}."
+        )
+    return leave_out_features(adata, ~kept, "features of other genomes")
