@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 import jcoexp as jx
 from jcoexp.cli.base import Output, with_flags
+from jcoexp.cli.outputs import require_other
 from jcoexp.errors import listing, suggestion
 from jcoexp.options import Options, analyses, edges
 from jcoexp.options.text import as_flags, from_text
@@ -82,7 +83,6 @@ def _analyse(
     model.parse(options)
     if output is not None:
         table_suffix(output)
-        require_other(output, source, options.get("list_file"), options.get("bulk"))
     if save is not None:
         jx.io.check_output(save)
     adata = jx.read(source)
@@ -117,11 +117,6 @@ def _excerpt(name: str, table: Any) -> str:
     return text + more if len(table) else "The table is empty."
 
 
-def require_other(output: Path, *inputs: Any) -> None:
-    if any(each is not None and Path(str(each)).resolve() == output.resolve() for each in inputs):
-        raise jx.InputError(f"The output {output} is an input. Name another file.")
-
-
 def plot(
     kind: Plot,
     source: Path,
@@ -150,6 +145,7 @@ def plot(
     from jcoexp.pl.canvas import check_figure_path
 
     check_figure_path(output)
+    require_other(output, [source])
     function = getattr(jx.pl, kind.replace("-", "_"))
     data, *parameters, _ = inspect.signature(function).parameters.values()
     if thresholded:
@@ -209,6 +205,8 @@ def report(
     gene_sets
         A GMT file, to add enriched terms.
     """
+    from jcoexp.io.input_files import is_run_folder
     from jcoexp.runs.reports import report
 
+    require_other(output, [] if is_run_folder(source.expanduser()) else [source], [gene_sets])
     print(f"Written to {report(source, output, gene_sets=gene_sets)}")

@@ -8,6 +8,7 @@ from cyclopts import App
 
 import jcoexp as jx
 from jcoexp.cli.base import Output, options_of, with_flags
+from jcoexp.cli.outputs import is_same, keep_labels, require_other
 from jcoexp.options import NetworkExportOptions, PrepareOptions, ReadOptions
 
 if TYPE_CHECKING:
@@ -19,12 +20,15 @@ export = App(name="export")
 def load(sources: Sequence[Path], output: Path, options: Mapping[str, Any]) -> "AnnData":
     """Read and prepare data that are to be written to ``output``, which is checked first."""
     reading, preparing = options_of(ReadOptions, options), options_of(PrepareOptions, options)
-    in_place = jx.io.check_output(output).resolve() in {
-        path.expanduser().resolve() for path in sources
-    }
+    target = jx.io.check_output(output)
+    in_place = any(is_same(target, path) for path in sources)
     if in_place and len(sources) > 1:
         raise jx.InputError(f"The output {output} is one of several inputs. Name another file.")
     adata = jx.read(sources, **reading)
+    if in_place and "labels" in reading:
+        earlier = jx.read(sources, backed=True).obs
+        if earlier.index.equals(adata.obs_names):  # or else cells were dropped, which is refused
+            keep_labels(adata.obs, earlier)
     samples = reading.get("batch_key")
     if samples in adata.obs:
         preparing.setdefault("sample_key", samples)
@@ -116,6 +120,7 @@ def modules(result: Path, /, *, output: Output, key: str = "sclm") -> None:
     key
         The name under which the result is stored.
     """
+    require_other(output, [result])
     jx.io.write_modules(jx.read(result, backed=True), output, key)
     print(f"Modules written to {output}")
 

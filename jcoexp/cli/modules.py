@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import jcoexp as jx
-from jcoexp.cli.analyses import TableOutput, require_other
+from jcoexp.cli.analyses import TableOutput
 from jcoexp.cli.base import Output, options_of, with_flags
 from jcoexp.options import ReadOptions
 from jcoexp.options.new_data import PreservationOptions, ScoreOptions
@@ -30,10 +30,12 @@ def score_modules(
     output
         A .csv, .tsv, .parquet or .xlsx file.
     """
+    from jcoexp._adata.record import as_named
+
     own = options_of(ScoreOptions, options)
     adata, lists = _inputs(source, modules, output, options)
     coverage = jx.tl.score_modules(adata, lists, **own)
-    scores = adata.obsm[f"{ScoreOptions.parse(own).key}_scores"]
+    scores = as_named(adata.obsm[f"{ScoreOptions.parse(own).key}_scores"])
     jx.io.write_table(scores.rename_axis("cell"), output)
     print(f"{coverage.round(2).to_string()}\nScores of {len(scores):,} cells written to {output}")
 
@@ -63,7 +65,6 @@ def _inputs(
 
     if output is not None:
         table_suffix(output)
-        require_other(output, source, modules)
     lists: Any = None
     if modules is not None:
         fitted = modules.suffix.lower() in {".h5ad", ".zarr"}

@@ -1,9 +1,20 @@
 """Sharing cells among the processes of a ``jax.distributed`` job. Alone, each is the identity."""
 
+from collections.abc import Callable
+from contextvars import ContextVar
+from itertools import count
 from typing import Any
 
 import jax
 import numpy as np
+
+from jcoexp.errors import InputError
+
+WAIT_MS = 20 * 24 * 3600 * 1000
+"""Longer than any write. If the writer dies, JAX's heartbeat ends the other processes."""
+
+_turns = count()
+_writing = ContextVar("writing", default=False)
 
 
 def own_rows(n_cells: int) -> slice:
@@ -46,3 +57,36 @@ def meet() -> None:
 def is_writer() -> bool:
     """Whether this is the one process that writes files."""
     return jax.process_index() == 0
+
+
+def on_writer(action: Callable[[], Any]) -> None:
+    """Run ``action`` in the writer. The others wait for it, and raise if it does.
+
+    A process that went on to exit would abort the writer once JAX's shutdown timeout had passed.
+    """
+    if jax.process_count() == 1 or _writing.get():
+        action()
+        return
+    # A collective has a timeout of its own, and JAX has no public name for its key-value store.
+    from jax._src.distributed import global_state
+
+    store: Any = global_state.client
+    key = f"jcoexp/written/{next(_turns)}"
+    if store is None:  # a TPU pod without jax.distributed.initialize has no such timeout
+        if is_writer():
+            action()
+        return
+    if not is_writer():
+        kind, _, message = store.blocking_key_value_get(key, WAIT_MS).partition(":")
+        if kind != "done":
+            raise (InputError if kind == "InputError" else OSError)(message)
+        return
+    outcome, token = "done", _writing.set(True)
+    try:
+        action()
+    except BaseException as error:
+        outcome = f"{type(error).__name__}:{error}"
+        raise
+    finally:
+        _writing.reset(token)
+        store.key_value_set(key, outcome)

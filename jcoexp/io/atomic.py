@@ -6,14 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from jcoexp.io.protection import require_replaceable
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str], *, discard: bool = False) -> Iterator[Path]:
     """Yield a path to write a file or folder at, which takes the place of ``path`` on success.
 
     After an error or a kill, whatever was at ``path`` is as it was. ``discard`` leaves it so in
-    any case, for the processes of a job that are not its writer.
+    any case, for the processes of a job that are not its writer. A write-protected ``path``, or one
+    inside a zarr store, is refused.
     """
+    if not discard:
+        require_replaceable(path)
     target = Path(path).expanduser().resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".jcoexp-", dir=target.parent) as scratch:

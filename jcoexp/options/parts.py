@@ -10,7 +10,6 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import GetPydanticSchema, PlainValidator, create_model
@@ -51,17 +50,6 @@ class Part:
         """The name without its module."""
         return re.split("[.:]", self.name)[-1].strip("<>")
 
-    def source(self) -> str:
-        """The text of a user's function and of its modules, which tells when it was edited."""
-        module = inspect.getmodule(self.function)
-        if module is None or module.__name__.partition(".")[0] == "jcoexp":
-            return ""
-        file = Path(getattr(module, "__file__", None) or "")
-        if file.suffix == ".py" and file.is_file():
-            return "\n".join(_texts(file, module.__name__))
-        code = getattr(self.function, "__code__", None)  # defined at a prompt or in a notebook
-        return repr(self.function if code is None else (code.co_code, code.co_consts))
-
     @classmethod
     def resolve(
         cls,
@@ -100,33 +88,21 @@ def find(name: str, built_in: Mapping[str, Callable[..., Any]], path: str) -> Ca
     return function
 
 
-def _texts(file: Path, module: str) -> list[str]:
-    """A module's text, with that of its package and of the neighbours that those import."""
-    root = file.parents[module.count(".") + (file.stem == "__init__")]
-    installed = root.name in {"site-packages", "dist-packages"}
-    texts, pending = {}, [file, *(root / module.partition(".")[0]).rglob("*.py")]
-    while pending:
-        if (each := pending.pop()) in texts or not each.is_file():
-            continue
-        texts[each] = each.read_text(encoding="utf-8-sig")
-        for name in () if installed else _imported(texts[each]) - {"jcoexp"}:
-            pending += [root / f"{name}.py", *(root / name).rglob("*.py")]
-    return [texts[each] for each in sorted(texts)]
-
-
-def _imported(text: str) -> set[str]:
-    found = re.findall(r"^\s*(?:from\s+(\w+)[\w.]*\s+import\b|import\s+(.+))", text, re.MULTILINE)
-    return {name for first, several in found for name in re.findall(r"\w+", first or several)}
-
-
 def _import_path(function: Callable[..., Any]) -> str:
     named: Any = function if hasattr(function, "__qualname__") else type(function)
     return f"{named.__module__}:{named.__qualname__}"
 
 
-@cache
 def options_of(function: Callable[..., Any], n_arguments: int | None = None) -> type[Options]:
     """The model of a function's options: keyword-only parameters, or all after ``n_arguments``."""
+    try:
+        hash(function)
+    except TypeError:  # a callable object, such as a dataclass or one that holds arrays
+        return _model(function, n_arguments)
+    return _cached_model(function, n_arguments)
+
+
+def _model(function: Callable[..., Any], n_arguments: int | None) -> type[Options]:
     base = getattr(function, "options", _PartOptions)
     parameters = list(inspect.signature(function).parameters.values())
     fields: dict[str, Any] = {
@@ -149,6 +125,9 @@ def options_of(function: Callable[..., Any], n_arguments: int | None = None) -> 
     module = getattr(function, "__module__", __name__)  # where quoted annotations are looked up
     bases = (base,) if base is _PartOptions else (base, _PartOptions)
     return create_model("PartOptions", __base__=bases, __module__=module, **fields)
+
+
+_cached_model = cache(_model)
 
 
 class _PartOptions(Options, arbitrary_types_allowed=True):

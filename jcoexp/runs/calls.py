@@ -1,19 +1,12 @@
-"""A table of a config as a validated call, and what identifies that call on any machine."""
+"""A table of a config as a validated call."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path, PurePath
 from typing import Any
 
-from jcoexp.errors import InputError
 from jcoexp.options import Part
 from jcoexp.options.parts import find, options_of
 from jcoexp.runs.documents import Table, plain, rooted
-
-INCIDENTAL = ("device", "memory_gb", "progress", "checkpoint", "backed")
-"""Options that change how a result is reached, and not the result."""
 
 
 @dataclass(frozen=True)
@@ -56,32 +49,3 @@ class Call:
 def _is_inline(value: Any) -> bool:
     """Whether this is a table of lists, such as gene sets, stated in place of their file."""
     return isinstance(value, Mapping) and all(isinstance(each, list) for each in value.values())
-
-
-def identity(value: Any) -> Any:
-    """``value`` with each path replaced by a hash of its contents, and nothing incidental."""
-    if isinstance(value, Mapping):
-        return {str(k): identity(v) for k, v in value.items() if k not in INCIDENTAL}
-    if isinstance(value, list | tuple):
-        return [identity(each) for each in value]
-    if isinstance(value, PurePath):
-        return _contents(Path(value))
-    if callable(value):
-        part = Part.resolve(value, {}, "")
-        return [part.name, identity(part.options), part.source()]
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _contents(path: Path) -> Any:
-    if not path.exists():
-        raise InputError(f"{path} does not exist. A path is relative to the config that states it.")
-    if path.is_dir():
-        return {entry.name: _contents(entry) for entry in path.iterdir() if entry.name[0] != "."}
-    status = path.stat()
-    return _digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@cache
-def _digest(file: Path, *state: int) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -2,23 +2,27 @@
 
 import logging
 import os
+import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from jcoexp import io
 from jcoexp.devices import Backend, processes
 from jcoexp.errors import InputError
+from jcoexp.io.input_files import RUN_FILES, is_run_folder
+from jcoexp.io.protection import require_replaceable
 from jcoexp.options.config import SlurmOptions
-from jcoexp.runs import documents, slurm
-from jcoexp.runs.plan import Trial, as_json, plan
+from jcoexp.runs import documents, locks, slurm
+from jcoexp.runs.plan import Trial, as_json, config_hash, plan
 from jcoexp.runs.results import Results, axes_of
 from jcoexp.runs.trials import run_trials, unfinished
 from jcoexp.runs.user_code import importable
 
 log = logging.getLogger("jcoexp")
-
-OWN_FILES = ("results.csv", "summary.csv", "summary.png", "trials")
 
 
 def run(
@@ -49,39 +53,45 @@ def run(
     name = "run" if isinstance(config, Mapping) else Path(config).stem
     folder = Path(Path("results", name) if output is None else output).expanduser()
 
-    with importable(folders):
-        trials = plan(document)
+    nonce = processes.gathered(np.frombuffer(uuid.uuid4().bytes, np.uint8))[:16].tobytes().hex()
+    with importable(folders), ExitStack() as held:
+        trials = plan(document, nonce)
         cluster = trials[0].config.slurm
         jobs = None if cluster is None else SlurmOptions.parse(documents.plain(cluster), "slurm.")
         pending = unfinished(folder, trials)
         for trial in pending if jobs is None else ():
             Backend.of(trial.config)  # an absent device is refused before any work
-        _claim(folder, document, trials)
+        processes.meet()
+        processes.on_writer(lambda: _claim(folder, document, trials, held))
+        if unhashed := sum(not trial.is_hashed for trial in trials):
+            log.warning(
+                f"{unhashed} trials will not be reused by a later run: a function or an option "
+                "holds something that cannot be hashed, such as an open file, a generator or a lock."
+            )
         if done := len({trial.name for trial in trials}) - len(pending):
             log.info(f"{done} trials are already finished in {folder}.")
         if jobs is not None and pending:
-            slurm.submit(pending, document, folders, folder.resolve(), jobs)
+            shared = slurm.Run(document, folders, folder.resolve(), nonce, config_hash(trials))
+            slurm.submit(pending, shared, jobs)
         else:
             run_trials(pending, folder)
-    processes.meet()
-    results = Results.collect(trials, folder)
-    if processes.is_writer():
-        results.save(trials)
-    return results
+        processes.on_writer(lambda: Results.collect(trials, folder).save(trials))
+        return Results.collect(trials, folder)
 
 
-def _claim(folder: Path, document: documents.Table, trials: list[Trial]) -> None:
-    """Mark the folder as a run's, unless that would replace files that are someone else's."""
+def _claim(folder: Path, document: documents.Table, trials: list[Trial], held: ExitStack) -> None:
+    """Lock the folder and mark it as this run's, unless that would replace someone else's files."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"The output {folder} is a file. Name a folder.")
-    mark = folder / "run.json"
-    ours = mark.is_file() and b'"jcoexp_run"' in mark.read_bytes()
-    if not ours and (taken := [f for f in (mark.name, *OWN_FILES) if (folder / f).exists()]):
+    taken = [name for name in RUN_FILES if (folder / name).exists()]
+    if taken and not is_run_folder(folder):
         raise InputError(
             f"{folder} holds {taken[0]}, which no run of jcoexp wrote. Name another folder."
         )
-    processes.meet()
+    for name in set(RUN_FILES) - {"trials"}:
+        require_replaceable(folder / name)
+    held.enter_context(locks.running(folder, config_hash(trials)))
     swept, metrics = axes_of(trials)
     contents = {"kind": "jcoexp_run", "format_version": 1, "swept": swept, "metrics": metrics}
-    with io.replacing(mark, discard=not processes.is_writer()) as draft:
+    with io.replacing(folder / "run.json") as draft:
         draft.write_text(as_json(contents | {"config": document}, indent=2), encoding="utf-8")

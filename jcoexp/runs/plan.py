@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
@@ -10,8 +10,9 @@ import jcoexp
 from jcoexp.errors import InputError
 from jcoexp.options import DeviceOptions, PrepareOptions
 from jcoexp.options.config import Config
-from jcoexp.runs.calls import Call, identity
+from jcoexp.runs.calls import Call
 from jcoexp.runs.documents import Table, plain, sweep_of, with_key
+from jcoexp.runs.identity import Identity
 from jcoexp.runs.measures import METRICS
 from jcoexp.runs.methods import METHODS, parts_of
 from jcoexp.runs.sources import data_call
@@ -36,19 +37,35 @@ class Trial:
     steps: list[Step]
     resolved: Table
     """The config of this trial alone, with every default filled in."""
+    data_identity: Identity
+    identity: Identity
+    """That of all but the data."""
+
+    @property
+    def is_hashed(self) -> bool:
+        """Whether the name covers all that decides the result, so that a later run finds it."""
+        return None not in (self.data_identity.digest, self.identity.digest)
 
 
-def plan(document: Table) -> list[Trial]:
-    """Every trial of a config. Whatever is wrong with any of them is raised here."""
+def plan(document: Table, nonce: str = "") -> list[Trial]:
+    """Every trial of a config. Whatever is wrong with any of them is raised here.
+
+    ``nonce`` is new in each run. It names the trials that cannot be hashed, so none is reused.
+    """
     trials: dict[tuple[str, int, str], Trial] = {}
-    for setting in settings(sweep_of(document)):
+    for number, setting in enumerate(settings(sweep_of(document))):
         varied = document
         for key in sorted(setting, key=lambda key: key.count(".")):
             varied = with_key(varied, key, setting[key])
         for seed in Config.parse(varied).seeds:
-            trial = _trial(varied, plain(setting), seed)
+            trial = _trial(varied, plain(setting), seed, f"{nonce} {number} {seed}")
             trials.setdefault((trial.name, seed, repr(trial.setting)), trial)
     return list(trials.values())
+
+
+def config_hash(trials: list[Trial]) -> str:
+    """The same for all runs that would fill a folder with the same results."""
+    return _hash([trial.name for trial in trials], list(trials[0].setting))
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
@@ -56,7 +73,7 @@ def as_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, default=_named, indent=indent, sort_keys=indent is None)
 
 
-def _trial(table: Table, setting: Table, seed: int) -> Trial:
+def _trial(table: Table, setting: Table, seed: int, unique: str) -> Trial:
     config = Config.parse(table)
     device = {key: getattr(config, key) for key in DeviceOptions.model_fields}
     offered = {key: value for key, value in device.items() if key in table} | {"seed": seed}
@@ -74,11 +91,20 @@ def _trial(table: Table, setting: Table, seed: int) -> Trial:
         "steps": [step.call.resolved() | {"save_as": step.name, "of": step.of} for step in steps],
         "keep_result": config.keep_result,
     }
-    calls = [data, method, *metrics.values(), *(step.call for step in steps)]
-    code = [part.source() for part in (*(call.part for call in calls), *parts.values())]
-    name = _hash(identity(resolved), seed, code, jcoexp.__version__)
-    data_name = _hash(identity(source), code[0])
-    return Trial(name, seed, setting, config, data, data_name, method, metrics, steps, resolved)
+    # An option that is itself a part counts as that part, however it was spelt.
+    own = {key: value for key, value in method.part.options.items() if key not in parts}
+    calls = [*metrics.values(), *(step.call for step in steps)]
+    of_data = Identity.from_parts([data.part], plain(source["prepare"]))
+    of_rest = Identity.from_parts(
+        [replace(method.part, options=own), *parts.values(), *(call.part for call in calls)],
+        [*parts, *metrics, *((step.name, step.of, step.draws) for step in steps)],
+        config.precision,
+        config.keep_result,
+    )
+    data_name = _hash(of_data.digest or unique)
+    name = _hash(data_name, of_rest.digest or unique, seed, jcoexp.__version__)
+    planned = name, seed, setting, config, data, data_name, method, metrics, steps, resolved
+    return Trial(*planned, of_data, of_rest)
 
 
 def _metrics(specs: list[Any], offered: Table) -> dict[str, Call]:

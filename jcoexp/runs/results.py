@@ -31,10 +31,10 @@ class Results:
         """The results of ``trials``, as they stand in ``folder``."""
         swept, metrics = axes_of(trials)
         rows = []
-        for trial in trials:
+        for trial, setting in zip(trials, _labelled(trials), strict=True):
             record = record_of(folder, trial)
             row = {"trial": trial.name, "seed": trial.seed} | record | record.get("metrics", {})
-            rows.append(row | {key: _label(value) for key, value in trial.setting.items()})
+            rows.append(row | setting)
         times = ["compile_seconds", "run_seconds"]
         table = pd.DataFrame(rows).reindex(
             columns=["trial", "status", "seed", *swept, *metrics, *times, "error"]
@@ -101,8 +101,8 @@ class Results:
         jx.io.write_table(self.table, self.folder / "results.csv")
         jx.io.write_table(self.summary, self.folder / "summary.csv")
         curves = {
-            ", ".join(str(_label(value)) for value in trial.setting.values()): file
-            for trial in trials
+            ", ".join(map(str, setting.values())): file
+            for trial, setting in zip(trials, _labelled(trials), strict=True)
             if trial.seed == trials[0].seed
             and (file := trial_folder(self.folder, trial) / "roc.csv").is_file()
         }
@@ -128,6 +128,28 @@ def axes_of(trials: list[Trial]) -> tuple[list[str], dict[str, bool]]:
         for label, call in trial.metrics.items()
     }
     return list(trials[0].setting), metrics
+
+
+def _labelled(trials: list[Trial]) -> list[dict[str, Any]]:
+    """Each trial's setting as cells of a table. Different functions of one name are numbered."""
+    namesakes: dict[tuple[str, Any], list[Any]] = {}
+
+    def label(key: str, value: Any) -> Any:
+        known = namesakes.setdefault((key, text := _label(value)), [])
+        if (objects := _objects(value)) not in known:
+            known.append(objects)
+        return f"{text} #{number + 1}" if (number := known.index(objects)) else text
+
+    return [{key: label(key, value) for key, value in t.setting.items()} for t in trials]
+
+
+def _objects(value: Any) -> list[int]:
+    """The ids of whatever in a swept value its label does not spell out."""
+    if isinstance(value, dict | list):
+        entries = value.values() if isinstance(value, dict) else value
+        return [found for each in entries for found in _objects(each)]
+    spelt = isinstance(value, str | int | float | Path | None) or hasattr(value, "tolist")
+    return [] if spelt else [id(value)]
 
 
 def _label(value: Any) -> Any:

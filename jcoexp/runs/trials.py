@@ -4,6 +4,7 @@ import json
 import logging
 import traceback
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -19,13 +20,20 @@ from jcoexp.devices import Backend, processes
 from jcoexp.errors import InputError
 from jcoexp.io.backed import on_disk
 from jcoexp.runs.clock import timed
+from jcoexp.runs.identity import changed
+from jcoexp.runs.locks import exclusive
 from jcoexp.runs.outcome import Outcome
 from jcoexp.runs.plan import Trial, as_json
 from jcoexp.runs.steps import run_steps
+from jcoexp.runs.time_limit import is_time_limit, stopping_at_time_limit
 
 log = logging.getLogger("jcoexp")
 
 CURVE_POINTS = 500
+
+
+class _FinishedElsewhere(Exception):
+    """Another worker on the same config saved this trial first."""
 
 
 def trial_folder(output: Path, trial: Trial) -> Path:
@@ -37,16 +45,35 @@ def record_of(output: Path, trial: Trial) -> dict[str, Any]:
     file = trial_folder(output, trial) / "trial.json"
     if not file.is_file():
         return {"status": "failed", "error": "The trial's process ended before it did."}
-    return json.loads(file.read_text(encoding="utf-8"))
+    with suppress(ValueError, KeyError, TypeError):
+        record = json.loads(file.read_text(encoding="utf-8"))
+        if _is_whole(record, trial):
+            return record
+    return {"status": "failed", "error": f"{file} is damaged."}
+
+
+def _is_whole(record: dict[str, Any], trial: Trial) -> bool:
+    if record["status"] != "finished":
+        return record["status"] == "failed" and isinstance(record["metrics"], dict)
+    numbers = [record["metrics"][label] for label in trial.metrics]
+    numbers += [record["compile_seconds"], record["run_seconds"]]
+    usable = isinstance(record["metrics"], dict) and record["seed"] == trial.seed
+    return usable and all(isinstance(each, int | float | None) for each in numbers)
+
+
+def _is_reusable(output: Path, trial: Trial) -> bool:
+    record = record_of(output, trial)
+    return record["status"] == "finished" and record.get("reusable", True)
 
 
 def unfinished(output: Path, trials: list[Trial]) -> list[Trial]:
     """The trials still to run, each once, with those of the same data together."""
-    pending = {t.name: t for t in trials if record_of(output, t)["status"] != "finished"}
+    pending = {t.name: t for t in trials if not _is_reusable(output, t)}
     order = {name: k for k, name in enumerate(dict.fromkeys(t.data_name for t in trials))}
     return sorted(pending.values(), key=lambda trial: order[trial.data_name])
 
 
+@stopping_at_time_limit()
 def run_trials(trials: list[Trial], output: Path) -> None:
     """Run trials one after another. One that fails is recorded, and the rest go on."""
     number = 0
@@ -54,7 +81,7 @@ def run_trials(trials: list[Trial], output: Path) -> None:
         group = list(sharing)
         data = _supply(group[0], shared=len(group) > 1)
         for trial in group:
-            record, number = _run(trial, data, trial_folder(output, trial)), number + 1
+            record, number = _run(trial, data, output), number + 1
             found = ", ".join(f"{k} {v:.4g}" for k, v in record["metrics"].items() if v is not None)
             if trial.config.progress:
                 log.info(f"[{number}/{len(trials)}] {trial.name} {record.get('error') or found}")
@@ -64,7 +91,9 @@ def _supply(trial: Trial, shared: bool) -> Callable[[], ad.AnnData]:
     """Data that is loaded once. Each trial gets a copy, since a method may change it."""
 
     def load() -> ad.AnnData:
+        trial.data_identity.require_unchanged()
         adata = trial.data()
+        trial.data_identity.require_unchanged()
         if not isinstance(adata, ad.AnnData):
             raise InputError(
                 f"{trial.data.part.name} returned {type(adata).__name__}, not AnnData."
@@ -75,7 +104,7 @@ def _supply(trial: Trial, shared: bool) -> Callable[[], ad.AnnData]:
     return lambda: once().copy() if shared and not on_disk(once()) else load()
 
 
-def _run(trial: Trial, data: Callable[[], ad.AnnData], folder: Path) -> dict[str, Any]:
+def _run(trial: Trial, data: Callable[[], ad.AnnData], output: Path) -> dict[str, Any]:
     device = Backend.of(trial.config).devices
     record: dict[str, Any] = {
         "format_version": 1,
@@ -86,10 +115,16 @@ def _run(trial: Trial, data: Callable[[], ad.AnnData], folder: Path) -> dict[str
         "versions": versions(),
         "config": trial.resolved,
     }
-    with jx.io.replacing(folder, discard=not processes.is_writer()) as draft:
+    with (
+        ExitStack() as until_saved,
+        suppress(_FinishedElsewhere),
+        jx.io.replacing(trial_folder(output, trial), discard=not processes.is_writer()) as draft,
+    ):
         draft.mkdir()
         try:
+            trial.identity.require_unchanged()
             adata = data()
+            backed = on_disk(adata)
             with timed() as seconds:
                 outcome = Outcome.of(trial.method, adata)
                 for label, metric in trial.metrics.items():
@@ -98,11 +133,22 @@ def _run(trial: Trial, data: Callable[[], ad.AnnData], folder: Path) -> dict[str
             record |= seconds
             run_steps(trial.steps, outcome, draft)
             _save(outcome, draft, trial.config.keep_result)
+            trial.identity.require_unchanged()
+            if backed:
+                trial.data_identity.require_unchanged()
+            if changed(trial.identity.mentioned | trial.data_identity.mentioned):
+                record["reusable"] = False
         except Exception as error:  # a user's code may raise anything
+            if is_time_limit(error):
+                raise
             kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
             record |= {"status": "failed", "error": f"{kind}{error}"}
             (draft / "traceback.txt").write_text(traceback.format_exc(), encoding="utf-8")
         (draft / "trial.json").write_text(as_json(record, indent=2), encoding="utf-8")
+        if processes.is_writer():
+            until_saved.enter_context(exclusive(output))
+            if _is_reusable(output, trial):
+                raise _FinishedElsewhere
     return record
 
 
