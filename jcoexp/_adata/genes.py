@@ -69,14 +69,12 @@ def _variability(
     sample = read_rows(values.matrix, cells[(cells >= own.start) & (cells < own.stop)], genes)
     sample = sample.tocsc() if sparse.issparse(sample) else sample
     common = np.flatnonzero(processes.summed((sample != 0).sum(axis=0)) >= RAREST * len(cells))
-    score = np.full(len(genes), -1.0)
+    score, counts = np.full(len(genes), -1.0), values.linear and values.contents.from_counts
     for span in spans(len(common), 256):
         block, total = processes.gathered(dense(sample[:, common[span]], np.float32)), 0.0
         for group in np.unique(groups):
             part, depth = block[groups == group], values.totals[cells][groups == group]
-            total += len(part) * (_residuals(part, depth) if values.raw_counts else part).var(
-                axis=0
-            )
+            total += len(part) * (_residuals(part, depth) if counts else part).var(axis=0)
         score[common[span]] = total
     return score
 

@@ -6,7 +6,7 @@ import anndata as ad
 import numpy as np
 from numpy.typing import DTypeLike
 
-from jcoexp._adata.values import Values, are_counts, read_values, size_factors
+from jcoexp._adata.values import Values, read_values, size_factors
 from jcoexp.devices import Backend, dense, read_rows, row_spans
 from jcoexp.errors import InputError
 
@@ -19,11 +19,13 @@ class Logged:
     depth: np.ndarray | None
     """Of each cell. None if the values are not counts."""
     typical: float = 1
+    logarithm: bool = True
+    """False leaves counts at the median depth, whose mean does not change with a cell's depth."""
 
     @classmethod
     def of(cls, adata: ad.AnnData, layer: str | None, size_factor_key: str | None) -> "Logged":
         values = read_values(adata, layer, Backend.of())
-        if not are_counts(adata, values):
+        if not values.linear:
             if size_factor_key is not None:
                 raise InputError(
                     f"size_factor_key={size_factor_key!r} would have no effect, because "
@@ -47,7 +49,7 @@ class Logged:
             return block
         scaled = block / self.depth[cells, None].astype(dtype)  # first, so that equal shares tie
         scaled *= self.typical
-        return np.log1p(scaled, out=scaled)
+        return np.log1p(scaled, out=scaled) if self.logarithm else scaled
 
     def moments(self, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each gene's mean and standard deviation."""

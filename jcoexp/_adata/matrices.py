@@ -5,23 +5,69 @@ from typing import Any
 
 import anndata as ad
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from jcoexp._adata.columns import require_key
-from jcoexp.devices import Matrix, read_rows, row_spans
+from jcoexp.devices import Matrix, in_memory, read_rows, row_spans
 from jcoexp.errors import InputError, listing
+
+X, RAW = "X", "raw"
+"""What ``layer`` calls ``adata.X`` and ``adata.raw``, unless a layer has that name."""
 
 
 def find_matrix(adata: ad.AnnData, layer: str | None) -> Matrix:
-    """``adata.X`` or a layer, in a form whose rows are quick to take."""
-    if layer is not None:
+    """X, a layer, or the genes of ``adata`` in ``.raw``, in a form whose rows are quick to take."""
+    name = layer or X
+    if name in adata.layers:
+        return _by_rows(adata.layers[name], describe(adata, name))
+    if name == RAW and adata.raw is not None:
+        if (genes := raw_genes(adata)) is None:
+            absent = listing(adata.var_names.difference(adata.raw.var_names))
+            raise InputError(f"adata.raw lacks {absent}. Pass adata.raw.to_adata() instead.")
+        matrix = raw_matrix(adata)
+        return read_rows(matrix, slice(None), genes) if in_memory(matrix) else Linked(matrix, genes)
+    others = [*filter(None, adata.layers), *[RAW] * (adata.raw is not None)]
+    if name != X:
         remedy = "Pass layer=None if the values are in adata.X."
-        require_key(adata.layers, layer, "layer", "adata.layers", remedy)
-    matrix = adata.X if layer is None else adata.layers[layer]
-    if matrix is None:
-        raise InputError(
-            f"adata.X is empty. Pass layer= one of {listing(filter(None, adata.layers))}."
-        )
+        require_key(others, name, "layer", "adata.layers", remedy)
+    if adata.X is None:
+        raise InputError(f"adata.X is empty. Pass layer= one of {listing(others)}.")
+    return _by_rows(adata.X, "adata.X")
+
+
+def describe(adata: ad.AnnData, layer: str) -> str:
+    """A matrix's name in a message."""
+    return f"layer {layer!r}" if layer in adata.layers else f"adata.{layer}"
+
+
+def raw_matrix(adata: ad.AnnData) -> Matrix:
+    """All the genes of ``.raw``."""
+    return _by_rows(adata.raw.X, "adata.raw")
+
+
+def raw_genes(adata: ad.AnnData) -> np.ndarray | None:
+    """The position in ``.raw`` of each gene, or None if it lacks some.
+
+    Genes that were renamed are known by a column that keeps their names in ``.raw``, or by one
+    of ``.raw`` that has their new ones.
+    """
+    raw = adata.raw.var
+    for theirs in (
+        raw.index,
+        *(pd.Index(raw[name]) for name in raw if raw[name].dtype.kind == "O"),
+    ):
+        if theirs.is_unique:
+            names = (adata.var[name] for name in adata.var if adata.var[name].dtype.kind == "O")
+            for ours in (adata.var_names, *names):
+                if ours.is_unique and (genes := theirs.get_indexer(ours)).min() >= 0:
+                    return genes
+    return None
+
+
+def _by_rows(matrix: Any, name: str) -> Matrix:
+    if matrix.dtype.kind not in "buif":
+        raise InputError(f"{name} holds {matrix.dtype}, not real numbers. Convert it with astype.")
     if isinstance(matrix, ad.abc.CSCDataset):  # each of its rows would cost a pass over the file
         matrix = matrix.to_memory()
     if sparse.issparse(matrix):

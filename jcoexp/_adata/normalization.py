@@ -7,7 +7,7 @@ import anndata as ad
 import numpy as np
 
 from jcoexp._adata.covariates import Covariates
-from jcoexp._adata.values import Values, are_counts, size_factors
+from jcoexp._adata.values import Values, not_counts, size_factors
 from jcoexp.cssn import Expression, Neighbourhoods
 from jcoexp.cssn.features import type_slices
 from jcoexp.cssn.panel import LARGEST_PANEL, with_panel, with_steady_size
@@ -22,18 +22,16 @@ NAMES = {"none": "none", "cpm": "log2(1 + CPM)", "residuals": "Pearson residuals
 MOST_COVARIATES = 100
 
 
-def normalization(adata: ad.AnnData, values: Values, settings: TissueOptions) -> str:
+def normalization(values: Values, settings: TissueOptions) -> str:
     """Which of `NAMES` applies."""
     chosen: str = settings.normalize
     key = settings.size_factor_key
-    if chosen == "auto":
-        for_counts = "residuals" if settings.adaptive else "cpm"
-        chosen = for_counts if values.raw_counts else "none"
-        if chosen == "none" and settings.adaptive and are_counts(adata, values):
-            log.warning(
-                f"{values.name} has fractional values, so it is taken as normalised already. If it "
-                "still holds the cells' depth, every gene will correlate: pass normalize='residuals'."
-            )
+    if chosen == "auto" and not settings.adaptive:
+        chosen = "cpm" if values.raw_counts else "none"
+    elif chosen == "auto":
+        if values.contents.from_counts and values.flaw:
+            raise not_counts(values, "pass normalize='none' to analyse the values as they are")
+        chosen = "residuals" if values.contents.from_counts else "none"
     if chosen == "none" and key is not None:
         raise InputError(
             f"size_factor_key={key!r} would have no effect, because {values.name} is used as "

@@ -2,54 +2,85 @@
 
 import logging
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 
-from jcoexp._adata.columns import Labels, as_coordinates, labels, require_key
+from jcoexp._adata.columns import as_coordinates, require_key
+from jcoexp._adata.frames import own_frames
+from jcoexp._adata.samples import AUTO, Samples, read_samples
 from jcoexp.cssn import Neighbourhoods
-from jcoexp.errors import InputError, listing
+from jcoexp.errors import InputError
 from jcoexp.options.cssn import TissueOptions
 
 log = logging.getLogger("jcoexp")
 
 CROWDED = 8
 """Squares that hold this many times m_info cells no longer describe a cell's surroundings."""
-SLICE_COLUMN = re.compile(
-    r"(batch|sample|slice|section|slide|library|dataset|orig\.ident)(es|s)?"
-    r"([ ._-]?(ids?|key|name|label|index|number))?",
-    re.IGNORECASE,
-)
-LEAST_OVERLAP = 0.25
-"""Along every axis, as a share of the narrower slice. Stitched fields of view overlap less."""
+FIELD_COLUMN = re.compile(r"(fov|field([ ._-]?of[ ._-]?view)?|tile)s?([ ._-]?(id|name))?", re.I)
+GLOBAL_NAME = re.compile(r"(?=.*(global|fov|slide))(?!.*local).*", re.IGNORECASE)
+"""Squidpy's ``spatial_fov``, spatialdata-io's ``global`` and CosMx's ``CenterX_global_px``."""
 
 
-def read_slices(adata: ad.AnnData, options: TissueOptions) -> tuple[np.ndarray, Labels]:
-    """Each cell's coordinates and slice."""
-    key = options.spatial_key
+def read_places(adata: ad.AnnData, key: str, slices: Samples | None = None) -> np.ndarray:
+    """Each cell's coordinates. Given the ``slices``, these are checked to span each of them."""
     require_key(adata.obsm, key, "spatial_key", "adata.obsm")
-    coordinates = as_coordinates(adata.obsm[key], adata.obs_names, f"obsm[{key!r}]")
-    if options.sample_key is not None:
-        if options.one_slice:
+    places = as_coordinates(adata.obsm[key], adata.obs_names, f"obsm[{key!r}]")
+    for column in adata.obs.columns if slices else ():
+        assert slices is not None
+        if not FIELD_COLUMN.fullmatch(str(column)):
+            continue
+        fields = pd.factorize(adata.obs[column], use_na_sentinel=False)[0]
+        if not own_frames(places, fields, slices.codes):
+            continue
+        problem = f"obsm[{key!r}] is local to each field of view in obs[{column!r}]"
+        for name, values in _global_places(adata):
+            others = as_coordinates(values, adata.obs_names, name)
+            if not own_frames(others, fields, slices.codes):
+                log.info(f"{problem}, so the coordinates in {name} are used.")
+                return others
+        raise InputError(
+            f"{problem}: the fields lie on top of each other. Put coordinates over the whole slice "
+            f"in obsm and pass their name as spatial_key, or pass sample_key={column!r} to analyse "
+            "each field as a slice."
+        )
+    return places
+
+
+def _global_places(adata: ad.AnnData) -> Iterator[tuple[str, Any]]:
+    for name, values in adata.obsm.items():
+        if GLOBAL_NAME.fullmatch(name) and values.shape[1:] in {(2,), (3,)}:
+            yield f"obsm[{name!r}]", values
+    axes = [c for c in adata.obs if re.fullmatch(r"(center_?)?[xy]_global(_px)?", str(c), re.I)]
+    if len(axes) == 2:
+        yield f"obs[{sorted(axes)}]", adata.obs[sorted(axes)]
+
+
+def read_slices(adata: ad.AnnData, options: TissueOptions) -> tuple[np.ndarray, Samples]:
+    """Each cell's coordinates and slice."""
+    places = read_places(adata, options.spatial_key)
+    if options.one_slice:
+        if options.sample_key is not None:
             raise InputError("sample_key and one_slice contradict each other. Pass one of them.")
-        return coordinates, labels(adata.obs, options.sample_key, "sample_key")
-    for column in () if options.one_slice else adata.obs:
-        if SLICE_COLUMN.fullmatch(str(column)) and _overlap(coordinates, adata.obs[column]):
-            raise InputError(
-                f"obs[{column!r}] has groups ({listing(adata.obs[column].unique())}) whose "
-                f"coordinates overlap, as those of separate slices do. Pass sample_key={column!r} "
-                "to keep neighbours within each, or one_slice=True if this is one slice."
-            )
-    return coordinates, Labels(np.zeros(adata.n_obs, np.int32), ["all"])
+        slices = Samples.single(adata.n_obs)
+    else:
+        key, taken = (
+            options.sample_key or AUTO,
+            [options.cell_type_key, *(options.covariates or [])],
+        )
+        slices = read_samples(adata, key, "sample_key", places=places, ignore=taken)
+    return read_places(adata, options.spatial_key, slices), slices
 
 
 def read_neighbourhoods(
     adata: ad.AnnData,
     options: TissueOptions,
     coordinates: np.ndarray,
-    slices: Labels,
+    slices: Samples,
     m_info: float,
 ) -> Neighbourhoods:
     """The neighbourhoods that ``options`` ask for, at one value of m_info."""
@@ -74,16 +105,3 @@ def read_neighbourhoods(
         log.info(f"Squares would hold {size:,.0f} cells, so the {m_info:g} nearest are used.")
         return replace(found, kind="nearest")
     return found
-
-
-def _overlap(coordinates: np.ndarray, column: pd.Series) -> bool:
-    """Whether the bounding boxes of any two groups of several cells overlap."""
-    groups = pd.DataFrame(coordinates).groupby(pd.factorize(column)[0])
-    several = groups.size().to_numpy() > 1
-    low, high = groups.min().to_numpy()[several], groups.max().to_numpy()[several]
-    for k in range(1, len(low)):
-        shared = np.minimum(high[:k], high[k]) - np.maximum(low[:k], low[k])
-        narrower = np.minimum((high - low)[:k], high[k] - low[k])
-        if (shared >= LEAST_OVERLAP * narrower).all(axis=1).any():
-            return True
-    return False

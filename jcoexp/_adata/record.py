@@ -9,6 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 import anndata as ad
+import pandas as pd
 
 import jcoexp
 from jcoexp.errors import InputError, listing
@@ -16,6 +17,8 @@ from jcoexp.options import Options
 
 FORMAT_VERSION = 1
 PACKAGES = ("jax", "jaxlib", "optax", "blackjax", "equinox", "numpy", "anndata")
+LOOKALIKES = {ord("/"): "\N{DIVISION SLASH}", ord("\\"): "\N{SET MINUS}"}
+JOINER = "\N{WORD JOINER}"
 
 
 @cache
@@ -83,6 +86,18 @@ def require_free(adata: ad.AnnData, key: str, kind: str, copy: bool) -> None:
         raise InputError("A view of a backed file cannot hold a result. Pass copy=True.")
 
 
+def storable(name: str) -> str:
+    """A user's name as a column of ``obsm``, which HDF5 and zarr make a part of a path."""
+    reserved = name in {"", ".", "..", "_index", "zarr.json"} or name.startswith(("__", ".z"))
+    return JOINER * reserved + name.translate(LOOKALIKES)
+
+
+def as_named(table: pd.DataFrame) -> pd.DataFrame:
+    """A stored table with the names that `storable` changed."""
+    restored = {ord(new): old for old, new in LOOKALIKES.items()}
+    return table.rename(columns=lambda name: name.removeprefix(JOINER).translate(restored))
+
+
 def store(adata: ad.AnnData, slots: Mapping[str, Mapping[str, Any]], copy: bool) -> ad.AnnData:
     """Write a finished result, given as attribute → name → value, into ``adata`` or a copy.
 
@@ -95,6 +110,8 @@ def store(adata: ad.AnnData, slots: Mapping[str, Mapping[str, Any]], copy: bool)
             adata = adata.to_memory(copy=True)
         for attribute, entries in slots.items():
             for name, value in entries.items():
+                if isinstance(value, pd.DataFrame):
+                    value = value.rename(columns=storable)
                 if value is not None:
                     getattr(adata, attribute)[name] = value
                 elif name in getattr(adata, attribute):

@@ -16,6 +16,7 @@ from scipy import sparse
 from jcoexp._adata.columns import require_none
 from jcoexp._adata.matrices import Linked, find_matrix, row_checksums
 from jcoexp._adata.record import open_record, slot
+from jcoexp._adata.recovery import Recovered
 from jcoexp.cssn import Expression, FactoredNetworks, Neighbourhoods
 from jcoexp.cssn.expression import Standardizer
 from jcoexp.cssn.residuals import PER_CELL, SHARED, Residuals
@@ -68,6 +69,8 @@ def network_slots(
     if isinstance(expression.values, Linked):
         own = row_checksums(expression.values, processes.own_rows(adata.n_obs))
         cells["checksum"], values = processes.gathered(own), {f"{key}_values": None}
+        if isinstance(counts := expression.values.matrix, Recovered):
+            cells["unit"], record = counts.units, record | {"log_base": counts.base}
     position = np.full(adata.n_vars, -1, np.int32)
     position[genes] = np.arange(len(genes))
     shared = {
@@ -112,7 +115,7 @@ def load_networks(adata: ad.AnnData, key: str) -> StoredNetworks:
 
     column = {name: cells[name].to_numpy() for name in cells}
     if "checksum" in column:
-        values = _linked(adata, position.to_numpy(), column["checksum"], record)
+        values = _linked(adata, position.to_numpy(), column, record)
     else:
         values = slot(adata, "obsm", f"{key}_values", "cssn")
         values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
@@ -150,7 +153,7 @@ def _residuals(column: dict[str, np.ndarray], record: Mapping[str, Any]) -> Resi
 
 
 def _linked(
-    adata: ad.AnnData, position: np.ndarray, checksums: np.ndarray, record: Mapping[str, Any]
+    adata: ad.AnnData, position: np.ndarray, cells: dict[str, np.ndarray], record: Mapping[str, Any]
 ) -> Any:
     columns = np.flatnonzero(position >= 0)
     if len(columns) != len(record["genes"]):
@@ -158,5 +161,7 @@ def _linked(
             "This result reads its values from the data, and some fitted genes were removed. "
             "Pass genes= to a query on the whole AnnData, or recompute with jx.tl.cssn."
         )
-    matrix = find_matrix(adata, record["settings"].get("layer"))
-    return Linked(matrix, columns[np.argsort(position[columns])], checksums)
+    matrix = find_matrix(adata, record.get("source", record["settings"].get("layer")))
+    if "unit" in cells:
+        matrix = Recovered(matrix, record["log_base"], cells["unit"])
+    return Linked(matrix, columns[np.argsort(position[columns])], cells["checksum"])

@@ -31,6 +31,7 @@ class Prepared(NamedTuple):
     genes: np.ndarray
     normalization: str
     draw: np.ndarray
+    layer: str
 
 
 def read_types(adata: ad.AnnData, key: str | None) -> Labels:
@@ -58,9 +59,10 @@ def prepare(
 
     ``around`` is that of `with_panel`.
     """
-    values = read_values(adata, settings.layer, backend)
+    search = settings.adaptive and settings.normalize != "none"
+    values = read_values(adata, settings.layer, backend, search=search)
     require_some(values)
-    kind = normalization(adata, values, settings)
+    kind = normalization(values, settings)
     genes = choose_genes(adata, values, settings, slices, limit=GENE_LIMIT, fallback=GENE_FALLBACK)
     n_genes, n_types = len(genes), int(types.max()) + 1
     if n_genes > MOST_GENES:
@@ -89,7 +91,7 @@ def prepare(
             backend=backend,
             around=around,
         )
-    return Prepared(expression, genes, NAMES[kind], draw)
+    return Prepared(expression, genes, NAMES[kind], draw, values.layer)
 
 
 def read_tissue(
@@ -114,4 +116,5 @@ def read_tissue(
     if len(candidates) > 1:
         tissue = replace(tissue, neighbourhoods=calibration.best_of(candidates, tissue))
     names = {"types": np.array(types.names, object), "slices": np.array(slices.names, object)}
-    return tissue, prepared.genes, {"normalization": prepared.normalization, **names}
+    described = {"normalization": prepared.normalization, "source": prepared.layer, **names}
+    return tissue, prepared.genes, described | ({"sample_key": slices.key} if slices.key else {})

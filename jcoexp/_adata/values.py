@@ -1,5 +1,6 @@
-"""The matrix that a tool analyses: finding it, checking it, and telling what it holds."""
+"""The values that a tool analyses: found, checked, and with each cell's depth."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +9,15 @@ import numpy as np
 from scipy import sparse
 
 from jcoexp._adata.columns import numbers, require_none, require_unique_genes
+from jcoexp._adata.contents import Contents
+from jcoexp._adata.counts import Source, find_source
 from jcoexp._adata.depth import whole_depth
-from jcoexp._adata.matrices import find_matrix
+from jcoexp._adata.matrices import RAW, X, describe, find_matrix, raw_matrix
+from jcoexp._adata.recovery import Recovered
 from jcoexp.devices import Backend, Matrix, dense, in_memory, processes, read_rows, row_spans
 from jcoexp.errors import InputError, listing
 
-LARGEST_LOG = 32
-"""No logarithm of an expression value is larger: 2³² is 4 × 10⁹."""
+log = logging.getLogger("jcoexp")
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,16 @@ class Values:
     """A checked matrix of all genes."""
 
     matrix: Matrix
+    layer: str
+    """Where they were read: ``"X"``, ``"raw"`` or a layer."""
     name: str
+    contents: Contents
     lowest: float
     highest: float
     whole: bool
     """Whether every value is a whole number."""
     totals: np.ndarray
-    """Each cell's sum over all genes, those that ``jx.pp.prepare`` dropped included."""
+    """Each cell's sum over all genes, with those that only ``.raw`` has or ``prepare`` dropped."""
     own_totals: bool
     """Whether the matrix still holds nearly all that went into the totals."""
 
@@ -36,48 +42,111 @@ class Values:
     def raw_counts(self) -> bool:
         return self.whole and self.lowest >= 0
 
+    @property
+    def linear(self) -> bool:
+        """Whether the values are neither logged nor centred."""
+        return self.contents.linear and self.lowest >= 0
+
+    @property
+    def flaw(self) -> str | None:
+        """Why the values are not counts; None if they may be, whole or fractional."""
+        negative = f"has negative values (down to {self.lowest:.3g})"
+        return negative if self.lowest < 0 else self.contents.flaw
+
     def load(self, genes: np.ndarray, dtype: np.dtype, cells: slice, *, copy: bool) -> Matrix:
         """Some cells and genes in memory, sparse if they are."""
         if in_memory(self.matrix):
             chosen = read_rows(self.matrix, cells, genes)
             converted = chosen.astype(dtype, copy=False)
             return converted.copy() if copy and converted is chosen else converted
-        parts = [
-            read_rows(self.matrix, rows, genes).astype(dtype)
-            for rows in row_spans(self.matrix, cells)
-        ]
-        return (
-            sparse.csr_array(sparse.vstack(parts))
-            if sparse.issparse(parts[0])
-            else np.vstack(parts)
-        )
+        spans = row_spans(self.matrix, cells)
+        return _stacked([read_rows(self.matrix, rows, genes).astype(dtype) for rows in spans])
 
 
-def read_values(adata: ad.AnnData, layer: str | None, backend: Backend) -> Values:
-    """``adata.X`` or a layer, after one pass that checks every value."""
+def read_values(
+    adata: ad.AnnData, layer: str | None, backend: Backend, *, search: bool = True
+) -> Values:
+    """The counts of ``adata`` if it has any, or else X, after a pass that checks every value.
+
+    A ``layer`` says where to look. Without ``search`` it, or X, is taken as it is.
+    """
     if adata.n_obs < 2 or adata.n_vars < 2:
         raise InputError(
             f"adata has {adata.n_obs} cells and {adata.n_vars} genes; it needs two of each."
         )
     require_unique_genes(adata)
-    matrix, name = find_matrix(adata, layer), "adata.X" if layer is None else f"layer {layer!r}"
-    if matrix.dtype.kind not in "buif":
-        raise InputError(f"{name} holds {matrix.dtype}, not real numbers. Convert it with astype.")
+    source = find_source(adata, layer, search=search)
+    matrix, name = find_matrix(adata, source.layer), describe(adata, source.layer)
     own = row_spans(matrix, processes.own_rows(adata.n_obs))
     parts = backend.map(lambda rows: _survey(read_rows(matrix, rows)), own, "Checking")
-    *summaries, totals = zip(*parts, strict=True)
+    *summaries, sums = zip(*parts, strict=True)
     lowest, highest, whole = processes.gathered(np.transpose(summaries)).T
-    kept = processes.gathered(np.concatenate(totals))
-    totals = whole_depth(adata, kept)
-    with np.errstate(invalid="ignore", over="ignore"):
+    kept = processes.gathered(np.concatenate(sums))
+    _require_finite(adata, matrix, name, kept)
+
+    summary, recovered = (lowest.min(), highest.max(), whole.all()), None
+    wider = raw_matrix(adata) if source.layer == RAW and RAW not in adata.layers else matrix
+    totals = whole_depth(adata, kept) if wider.shape == matrix.shape else _totals(wider, backend)
+    if source.transform is not None and summary[0] >= 0:
+        recovered, kept, totals = _recover(matrix, wider, source, backend)
+        matrix, totals = recovered, whole_depth(adata, totals)
+        if in_memory(recovered.matrix):
+            matrix = _stacked(backend.each(recovered.__getitem__, row_spans(matrix, values=2**20)))
+        summary, name = (0, np.inf, True), f"{name}, with its normalisation undone,"
+    if source.counts and (source.layer != (layer or X) or recovered):
+        log.info(f"Using the counts in {name.rstrip(',')}.")
+    with np.errstate(over="ignore"):
         own_totals = bool(kept.sum() >= 0.8 * totals.sum())
-    values = Values(matrix, name, lowest.min(), highest.max(), whole.all(), totals, own_totals)
-    if (bad := ~np.isfinite(values.totals)).any():
+    return Values(matrix, source.layer, name, source.contents, *summary, totals, own_totals)
+
+
+def find_counts(adata: ad.AnnData, layer: str | None) -> Matrix:
+    """The matrix that `read_values` takes, which may still have missing values or repeated genes."""
+    source = find_source(adata, layer, search=True)
+    matrix = find_matrix(adata, source.layer)
+    return _recover(matrix, matrix, source, Backend.of())[0] if source.transform else matrix
+
+
+def recovered_totals(adata: ad.AnnData, layer: str | None) -> np.ndarray | None:
+    """Each cell's total of the counts that `read_values` recovers, if it recovers any."""
+    source = find_source(adata, layer, search=True)
+    matrix = find_matrix(adata, source.layer)
+    return _recover(matrix, matrix, source, Backend.of())[1] if source.transform else None
+
+
+def _recover(
+    matrix: Matrix, wider: Matrix, source: Source, backend: Backend
+) -> tuple[Recovered, np.ndarray, np.ndarray]:
+    """The counts, and their totals over the genes that were counted, in ``matrix`` and ``wider``."""
+    transform = source.transform
+    assert transform is not None
+    own = row_spans(matrix, processes.own_rows(matrix.shape[0]), 2**20)
+    parts = backend.each(lambda rows: transform.units(read_rows(matrix, rows)), own, "Recovering")
+    units = processes.gathered(np.concatenate(parts))
+    counts = Recovered(matrix, transform.base, units)
+    kept = _totals(counts, backend, transform.counted.astype(float))
+    if wider.shape == matrix.shape:
+        return counts, kept, kept
+    return counts, kept, _totals(Recovered(wider, transform.base, units), backend)
+
+
+def _totals(matrix: Matrix, backend: Backend, weights: np.ndarray | None = None) -> np.ndarray:
+    vector = np.ones(matrix.shape[1]) if weights is None else weights
+    own = row_spans(matrix, processes.own_rows(matrix.shape[0]), 2**20)
+    parts = backend.each(lambda rows: read_rows(matrix, rows) @ vector, own)
+    return processes.gathered(np.concatenate(parts))
+
+
+def _stacked(parts: list[Any]) -> Matrix:
+    return sparse.csr_array(sparse.vstack(parts)) if sparse.issparse(parts[0]) else np.vstack(parts)
+
+
+def _require_finite(adata: ad.AnnData, matrix: Matrix, name: str, totals: np.ndarray) -> None:
+    if (bad := ~np.isfinite(totals)).any():
         rows = dense(read_rows(matrix, np.flatnonzero(bad)[:100]), np.float64)
         genes = listing(adata.var_names[~np.isfinite(rows).all(axis=0)])
         remedy = f"The genes include {genes}. Replace those values, or remove the cells or genes."
         require_none(bad, adata.obs_names, f"{name} has NaN or infinity", remedy)
-    return values
 
 
 def _survey(block: Any) -> tuple[float, float, bool, np.ndarray]:
@@ -109,51 +178,10 @@ def require_some(values: Values) -> None:
         raise InputError(f"{values.name} is all zeros.")
 
 
-def are_counts(adata: ad.AnnData, values: Values) -> bool:
-    """Whether the values are counts, which may be fractional, and neither logged nor scaled."""
-    if values.lowest < 0 or values.whole or values.highest >= LARGEST_LOG:
-        return values.lowest >= 0
-    return not ((values.name == "adata.X" and "log1p" in adata.uns) or _logged(values.matrix))
-
-
-def require_counts(adata: ad.AnnData, values: Values) -> None:
-    """Raise if the values are scaled or logged, and say where the counts seem to be."""
-    require_some(values)
-    if are_counts(adata, values):
-        return
-    found = f"looks logged (its largest value is {values.highest:.3g})"
-    if values.lowest < 0:
-        found = f"has negative values (down to {values.lowest:.3g}), so it is scaled"
-    layers = [key for key in adata.layers if key is not None and _counts(adata.layers[key])]
-    if layers:
-        remedy = f"Pass layer={layers[0]!r}, which holds counts."
-    elif adata.raw is not None and _counts(adata.raw.X):
-        remedy = "adata.raw holds counts: pass adata.raw.to_adata()."
-    else:
-        remedy = "No layer holds counts, nor does adata.raw: load the raw data."
-    raise InputError(f"scLM needs counts, but {values.name} {found}. {remedy}")
-
-
-def _sample(matrix: Matrix, n_cells: int = 256) -> np.ndarray:
-    rows = np.unique(np.linspace(0, matrix.shape[0] - 1, n_cells).astype(int))
-    return dense(read_rows(matrix, rows), np.float64)
-
-
-def _counts(matrix: Matrix) -> bool:
-    sample = _sample(matrix)
-    return sample.min() >= 0 and sample.max() > 1 and _is_whole(sample)
-
-
-def _logged(matrix: Matrix) -> bool:
-    """Tell logarithms from fractional counts by two signs, of which sparse data show the first."""
-    sample = _sample(matrix)
-    smallest = sample.min(axis=1, where=sample > 0, initial=np.inf, keepdims=True)
-    above = sample > smallest
-    for base in (np.e, 2, 10):
-        # With the logarithm undone, a cell's values are whole multiples of its count of one.
-        ratio = (np.expm1(np.log(base) * sample) / np.expm1(np.log(base) * smallest))[above]
-        if len(ratio) and np.mean(np.abs(ratio - np.rint(ratio)) < 1e-3 * np.sqrt(ratio)) > 0.7:
-            return True
-    # Counts vary at least as much as their mean. The logarithms of abundant genes vary far less.
-    abundant = sample[:, np.argsort(-sample.mean(axis=0))[: max(sample.shape[1] // 20, 1)]]
-    return bool(np.median(abundant.var(axis=0) / (abundant.mean(axis=0) + 1e-12)) < 0.3)
+def not_counts(values: Values, alternative: str) -> InputError:
+    """The error for a tool that needs counts, and has found none."""
+    return InputError(
+        f"{values.name} {values.flaw}, and no counts were found or could be recovered. Such values "
+        "still follow the cells' depth, which makes unrelated genes vary together. Put the counts "
+        f"in a layer and pass its name as layer, or {alternative}."
+    )

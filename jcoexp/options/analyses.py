@@ -112,7 +112,7 @@ class ScoreComparisonOptions(ModuleOptions):
     reference: str | None = None
     """The group to compare the others with; by default each is compared with all the rest."""
     sample_key: str | None = None
-    """The obs column of samples, which are the replicates; by default the fit's datasets."""
+    """The obs column of samples, which are the replicates; by default a column is found."""
     per_cell: bool = False
     """Take the rows as independent replicates, as is right for bulk samples."""
 
@@ -125,7 +125,9 @@ class ModuleComparisonOptions(ModuleOptions):
     label: str = "this"
     """What to call the first result."""
     min_correlation: Share = 0.5
-    """A module is specific if no module of another result correlates more with it."""
+    """A module is not specific if a module of another result correlates more with it."""
+    min_coherence: Share = 0.25
+    """Nor is it specific if its genes keep this share of their coherence in other data."""
     min_jaccard: Share = 0.2
     """The weighted Jaccard similarity at which the dendrogram is cut into programs."""
 

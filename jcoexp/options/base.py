@@ -11,6 +11,7 @@ from pydantic import (
     ValidationError,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from jcoexp.errors import InputError, listing, suggestion
@@ -19,6 +20,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 Listed = BeforeValidator(lambda value: value.tolist() if hasattr(value, "tolist") else value)
 """Lets NumPy and pandas values stand where plain lists and numbers do."""
+
+SYNONYMS = {"sample_key": "batch_key", "batch_key": "sample_key"}
 
 Selection = Annotated[str | list[Any], Listed]
 
@@ -41,6 +44,30 @@ class Options(BaseModel):
         field = cls.model_fields[str(about.field_name)]
         optional = field.annotation == str | None and field.default is not None
         return None if optional and isinstance(value, str) and value in {"none", "None"} else value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _either_sample_key(cls, values: Any) -> Any:
+        """Scanpy says batch_key where Squidpy and muscat say sample_key, so both are taken."""
+        alias = cls.alias()
+        if alias is None or not isinstance(values, dict) or alias not in values:
+            return values
+        values, own = dict(values), SYNONYMS[alias]
+        column = values.pop(alias)
+        if values.get(own, cls.model_fields[own].default) not in {
+            cls.model_fields[own].default,
+            column,
+        }:
+            raise ValueError("sample_key and batch_key mean the same here. Pass one of them")
+        if column not in {None, "none", "None"}:
+            return values | {own: column}
+        return values | {"one_slice": True} if "one_slice" in cls.model_fields else values
+
+    @classmethod
+    def alias(cls) -> str | None:
+        """Whichever of sample_key and batch_key stands for the other among these options."""
+        fields = cls.model_fields
+        return next((k for k, own in SYNONYMS.items() if own in fields and k not in fields), None)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], path: str = "") -> Self:

@@ -58,8 +58,8 @@ class CsnOptions(BoxOptions):
 class TreeOptions(DeviceOptions, DataOptions):
     """What the module baselines share."""
 
-    batch_key: str | None = "batch"
-    """The obs column that tells datasets apart, for the correction."""
+    batch_key: str | None = "auto"
+    """The obs column that tells datasets apart, for the correction. auto finds one."""
     correction: Literal["none", "mnn"] = "none"
     """mnn first corrects batches by mutual nearest neighbours, and needs the mnn extra."""
     n_modules: PositiveInt | None = None

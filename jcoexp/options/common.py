@@ -27,7 +27,7 @@ class DataOptions(Options):
     """Which values of an AnnData are analysed."""
 
     layer: str | None = None
-    """The layer that holds the values; by default X."""
+    """A layer, X or raw. By default the counts are found, or else X is used."""
     genes: Selection | None = None
     """Genes to analyse: names, positions, a mask, or the name of a boolean var column."""
     n_top_genes: Annotated[int, Field(ge=2)] | None = None

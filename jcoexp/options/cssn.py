@@ -17,7 +17,7 @@ class TissueOptions(DeviceOptions, DataOptions):
     spatial_key: str = "spatial"
     """The obsm entry of coordinates, two or three a cell."""
     sample_key: str | None = None
-    """The obs column that tells slices apart; neighbours and radius are then per slice."""
+    """The obs column that tells slices apart; by default a sample column is found."""
     one_slice: bool = False
     """Treat all cells as one slice, although a batch or sample column suggests several."""
     neighbourhood: Literal["auto", "square", "radius", "nearest", "graph"] = "auto"
@@ -31,7 +31,8 @@ class TissueOptions(DeviceOptions, DataOptions):
     """The obsp entry whose non-zero values join neighbours, if neighbourhood is graph."""
     normalize: Literal["auto", "residuals", "cpm", "none"] = "auto"
     """How to treat counts: as depth-aware residuals, as log2(1 + counts per million), or not at
-    all. On raw counts auto is residuals, or cpm under paper; otherwise it is none."""
+    all. auto is residuals for counts, and none for values that never were counts. Under paper it
+    is cpm for raw counts, and otherwise none."""
     covariates: list[str] | None = None
     """Obs columns, of numbers or labels, whose effect on each gene's mean is removed first."""
 

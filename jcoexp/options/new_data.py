@@ -11,7 +11,7 @@ class ReadingValues(ModuleOptions):
     """Where the values are. A fit in the data supplies its own choices."""
 
     layer: str | None = None
-    """The layer that holds the values; by default X."""
+    """A layer, X or raw. By default the counts are found, or else X is used."""
     size_factor_key: str | None = None
     """The obs column of size factors, used in place of each cell's total count."""
 
@@ -26,7 +26,7 @@ class ScoreOptions(ReadingValues):
 class PreservationOptions(ReadingValues, SampleOptions):
     """Options of ``jx.tl.module_preservation``."""
 
-    batch_key: str | None = "batch"
-    """The obs column within whose groups genes are correlated. With no such default column, none."""
+    batch_key: str | None = "auto"
+    """The obs column within whose groups genes are correlated. auto finds a sample column."""
     n_permutations: Annotated[int, Field(ge=19)] = 999
     """How many random sets of genes each module is compared with."""

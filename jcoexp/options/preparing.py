@@ -16,7 +16,7 @@ class ClusterOptions(Options):
     cell_type_key: str = "cell_type"
     """The obs column of cell types."""
     layer: str | None = None
-    """The layer that holds the values; by default X."""
+    """A layer, X or raw. By default the counts are found, or else X is used."""
     seed: Seed = 0
     """The seed of every random choice."""
 
@@ -47,7 +47,7 @@ class PrepareOptions(ClusterOptions):
     n_variable_genes: Annotated[int, Field(ge=2)] | None = None
     """Drop all but this many of the most variable genes."""
     sample_key: str | None = None
-    """The obs column of samples or slices; by default batch, if there is one."""
+    """The obs column of samples or slices; by default a sample column is found."""
 
     @field_validator("drop_genes", "drop_types", mode="before")
     @classmethod

@@ -56,8 +56,10 @@ class AdaptiveOptions(FitOptions):
 class SclmOptions(DeviceOptions, AdaptiveOptions, DataOptions):
     """Options of ``jx.tl.sclm`` and ``jcoexp sclm``."""
 
-    batch_key: str | None = "batch"
-    """The obs column that tells datasets apart. With no such default column there is one."""
+    batch_key: str | None = "auto"
+    """The obs column that tells datasets apart. auto finds a sample column; none pools all."""
+    assume_counts: bool = False
+    """Fit X, or the layer, even if it looks normalised, corrected or smoothed."""
     covariates: Selection | None = None
     """Obs columns, of numbers or labels, whose effects must not make modules. Adaptive only."""
     module_range: tuple[ModuleCount, ModuleCount] = (2, 12)

@@ -1,11 +1,11 @@
 """Plots of cells by their module scores."""
 
 import anndata as ad
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from jcoexp._adata.columns import labels, numbers, require_key
+from jcoexp.options.analyses import MarkerOptions
 from jcoexp.pl.canvas import (
     DIVERGING,
     SEQUENTIAL,
@@ -19,8 +19,8 @@ from jcoexp.pl.canvas import (
 )
 from jcoexp.pl.networks import violins
 from jcoexp.pl.points import scatter_labels, scatter_values
-from jcoexp.tl.downstream.cell_states import cluster_column
-from jcoexp.tl.downstream.markers import cluster_markers
+from jcoexp.tl.downstream.cell_states import cell_states
+from jcoexp.tl.downstream.markers import markers_of
 from jcoexp.tl.inputs import batch_column, expression_of, require_module, scores_of, some_cells
 from jcoexp.tl.networks.degrees import groups_of
 
@@ -32,23 +32,20 @@ MARKER_RANGE = 2.5
 def umap(
     adata: ad.AnnData, color: str | None = None, *, key: str = "sclm", ax: Axes | None = None
 ) -> Axes:
-    """The layout of ``jx.tl.module_clusters``, which is run first if need be.
+    """The layout of ``jx.tl.module_clusters``, or one with its defaults that is not stored.
 
     ``color`` is a module or an obs column, and by default the clusters.
     """
     scores = scores_of(adata, key)
     if color is not None:
         require_key(dict.fromkeys([*scores, *adata.obs, f"{key}_cluster"]), color, "color", "adata")
-    clusters = cluster_column(adata, key)
-    places = np.asarray(adata.obsm[f"{key}_umap"])
+    obs, places = cell_states(adata, key)
     if color in scores:
         ax = scatter_values(places, scores[color], f"Module {color}", "score", ax)
-    elif color is not None and adata.obs[color].dtype.kind == "f":
-        ax = scatter_values(
-            places, numbers(adata.obs, color, "color"), color, "", ax, cmap=SEQUENTIAL
-        )
+    elif color is not None and obs[color].dtype.kind == "f":
+        ax = scatter_values(places, numbers(obs, color, "color"), color, "", ax, cmap=SEQUENTIAL)
     else:
-        codes, names = labels(adata.obs, color or clusters, "color")
+        codes, names = labels(obs, color or f"{key}_cluster", "color")
         ax = scatter_labels(places, codes, names, color or "Clusters of module scores", ax)
     ax.set_aspect("auto")
     ax.set_xlabel("UMAP 1", fontsize="small", color="0.4")
@@ -92,14 +89,16 @@ def markers(
     ax: Axes | None = None,
 ) -> Axes:
     """The first ``n_genes`` of each group's ``jx.tl.cluster_markers``, averaged in every group."""
-    column = groupby or cluster_column(adata, key)
-    if groupby is None and adata.obs[column].nunique() == 1:
+    column, obs = groupby or f"{key}_cluster", adata.obs if groupby else cell_states(adata, key)[0]
+    if groupby is None and obs[column].nunique() == 1:
         return empty(axes(ax), "The cells form one cluster")
-    genes = cluster_markers(adata, groupby=column, n_genes=n_genes, key=key)["gene"].unique()
+    genes = markers_of(adata, obs, column, MarkerOptions.parse({"n_genes": n_genes, "key": key}))[
+        "gene"
+    ].unique()
     if not len(genes):
         return empty(axes(ax), "No gene is higher in any group")
     cells = some_cells(adata, CELLS_TO_AVERAGE)
-    codes, names = labels(adata.obs.iloc[cells], column, "groupby")
+    codes, names = labels(obs.iloc[cells], column, "groupby")
     values = pd.DataFrame(expression_of(adata, key).read(cells, adata.var_names.get_indexer(genes)))
     means = ((values - values.mean()) / values.std()).groupby(codes).mean()
     table = pd.DataFrame(means.to_numpy().T, genes, names)

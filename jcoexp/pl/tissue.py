@@ -28,6 +28,7 @@ def types(
     sample: str | None = None,
     spatial_key: str = "spatial",
     sample_key: str | None = None,
+    batch_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """An obs column of labels, by default the cell types.
@@ -35,7 +36,7 @@ def types(
     The places are those of the networks under ``key``. Before a fit, they are read with
     ``spatial_key`` and ``sample_key``. With no ``sample``, the slices stand side by side.
     """
-    view = _view(adata, key, sample, spatial_key, sample_key)
+    view = _view(adata, key, sample, spatial_key, sample_key or batch_key)
     column = groupby or cell_types(adata, key)
     codes, names = groups_of(adata.obs.iloc[view.cells], column)
     return view.captioned(scatter_labels(view.places, codes, names, column or "Cells", ax))
@@ -86,11 +87,13 @@ def module(
     sample: str | None = None,
     spatial_key: str = "spatial",
     sample_key: str | None = None,
+    batch_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """One module's score in each cell. The slices are by default the datasets of the fit."""
     scores = scores_of(adata, key)
     require_module(scores, module)
+    sample_key = sample_key or batch_key
     if not is_record(adata.uns.get("cssn"), "cssn"):
         sample_key = sample_key or batch_column(adata, key)
     view = _view(adata, "cssn", sample, spatial_key, sample_key)
@@ -106,6 +109,7 @@ def values(
     sample: str | None = None,
     spatial_key: str = "spatial",
     sample_key: str | None = None,
+    batch_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Any number for each cell: the name of an obs column, or a Series indexed by cell."""
@@ -116,7 +120,7 @@ def values(
             raise InputError("column= must be an obs column, or a Series with every cell's name.")
         column = str(given.name or "value")
         obs = given.to_frame(column)
-    view = _view(adata, key, sample, spatial_key, sample_key)
+    view = _view(adata, key, sample, spatial_key, sample_key or batch_key)
     shown = numbers(obs.iloc[view.cells], column, "column")
     style = {"cmap": SEQUENTIAL} if shown.min() >= 0 else {}
     return view.captioned(scatter_values(view.places, shown, column, "", ax, **style))
@@ -155,7 +159,7 @@ def _view(
         names = list(stored.record["slices"])
     else:
         options = CssnOptions(spatial_key=spatial_key, sample_key=sample_key)
-        places, (slices, names) = read_slices(adata, options)
+        places, (slices, names, _) = read_slices(adata, options)
     present = np.flatnonzero(np.bincount(slices))
     if sample is not None:
         require_key([names[k] for k in present], str(sample), "sample", "the tissue")

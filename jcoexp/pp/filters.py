@@ -13,7 +13,8 @@ from jcoexp._adata.columns import Labels, labels, positions, require_key
 from jcoexp._adata.depth import remember_depth, whole_depth
 from jcoexp._adata.genes import choose_genes
 from jcoexp._adata.matrices import find_matrix
-from jcoexp._adata.values import read_values
+from jcoexp._adata.samples import AUTO, read_samples
+from jcoexp._adata.values import find_counts, read_values, recovered_totals
 from jcoexp.devices import Backend, Matrix, dense, read_rows, row_spans
 from jcoexp.errors import InputError, listing, suggestion
 from jcoexp.io.controls import is_control
@@ -86,8 +87,17 @@ class _Work:
             return
         before, self.adata = self.adata, self.adata[:, ~bad].copy()
         if step != "drop_controls":  # background is no part of a cell's depth
-            whole = (whole_depth(before, totals) for totals in _all_totals(before))
-            remember_depth(self.adata, list(zip(_all_totals(self.adata), whole, strict=True)))
+            both = zip(*(self._all_totals(each) for each in (self.adata, before)), strict=False)
+            remember_depth(self.adata, [(kept, whole_depth(before, whole)) for kept, whole in both])
+
+    def _all_totals(self, adata: ad.AnnData) -> Iterator[np.ndarray]:
+        for layer in [None] * (adata.X is not None) + [*filter(None, adata.layers)]:
+            yield _totals(find_matrix(adata, layer))
+        if (
+            adata.X is not None
+            and (totals := recovered_totals(adata, self.settings.layer)) is not None
+        ):
+            yield totals
 
     def drop_rare(self, step: str, groups: Labels, what: str) -> None:
         least = getattr(self.settings, step)
@@ -99,7 +109,8 @@ class _Work:
         return labels(self.adata.obs, self.settings.cell_type_key, "cell_type_key")
 
     def samples(self) -> Labels:
-        return labels(self.adata.obs, self.settings.sample_key or "batch", "sample_key")
+        samples = read_samples(self.adata, self.settings.sample_key or AUTO, "sample_key")
+        return Labels(samples.codes, samples.names)
 
     def _report(self, step: str, bad: np.ndarray, what: str, reason: str) -> bool:
         if bad.all():
@@ -128,7 +139,7 @@ def _filter_cells(work: _Work, settings: PrepareOptions) -> None:
         blank = work.adata.obs[key].astype("string").fillna("").str.strip() == ""
         work.drop_cells("drop_unlabelled", blank.to_numpy(bool), "with no label")
     if least := settings.min_counts_per_cell:
-        depth = whole_depth(work.adata, _totals(find_matrix(work.adata, settings.layer)))
+        depth = whole_depth(work.adata, _totals(find_counts(work.adata, settings.layer)))
         work.drop_cells("min_counts_per_cell", depth < least, f"with a total below {least:g}")
     if settings.min_cells_per_sample:
         work.drop_rare("min_cells_per_sample", work.samples(), "samples")
@@ -149,8 +160,7 @@ def _filter_genes(work: _Work, settings: PrepareOptions) -> None:
         work.drop_genes("detected_in_every_type", absent, "are zero throughout a type")
     if wanted := settings.n_variable_genes:
         adata = work.adata
-        grouped = settings.sample_key is not None or "batch" in adata.obs
-        groups = work.samples().codes if grouped else np.zeros(adata.n_obs, int)
+        groups = work.samples().codes
         values = read_values(adata, settings.layer, Backend.of())
         kept = choose_genes(adata, values, DataOptions(n_top_genes=wanted), groups)
         work.drop_genes("n_variable_genes", ~np.isin(np.arange(adata.n_vars), kept), "vary least")
@@ -158,7 +168,7 @@ def _filter_genes(work: _Work, settings: PrepareOptions) -> None:
 
 def _detections(adata: ad.AnnData, layer: str | None, groups: np.ndarray) -> np.ndarray:
     """Groups × genes: the number of cells in which a gene is not zero."""
-    matrix = find_matrix(adata, layer)
+    matrix = find_counts(adata, layer)
     members = sparse.csc_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
     counts = np.zeros((members.shape[0], adata.n_vars))
     for rows in row_spans(matrix):
@@ -174,8 +184,3 @@ def _totals(matrix: Matrix) -> np.ndarray:
         np.nan_to_num(block.data if sparse.issparse(block) else block, False, posinf=0, neginf=0)
         totals[rows] = block.sum(axis=1)
     return totals
-
-
-def _all_totals(adata: ad.AnnData) -> Iterator[np.ndarray]:
-    for layer in [None] * (adata.X is not None) + [key for key in adata.layers if key is not None]:
-        yield _totals(find_matrix(adata, layer))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,12 @@ import pandas as pd
 from jcoexp import get, io
 from jcoexp._adata.columns import name_fractions, require_key
 from jcoexp._adata.logged import Logged
-from jcoexp._adata.matrices import find_matrix
+from jcoexp._adata.record import as_named
 from jcoexp.errors import InputError, listing
 from jcoexp.io.readers.annotations import read_annotations
 from jcoexp.io.readers.grid import is_table
 from jcoexp.options import ReadOptions
-from jcoexp.tl.modules.scores import score_modules
+from jcoexp.tl.modules.scores import module_scores
 
 
 def named_lists(lists: Any, file: Path | None = None) -> dict[str, list[str]]:
@@ -88,18 +89,9 @@ def scores_of(adata: ad.AnnData, key: str) -> pd.DataFrame:
     """Cells × modules: the scores that `score_modules` stored, or else new ones, not stored."""
     scores = adata.obsm.get(f"{key}_scores")
     if scores is None:
-        scores = scored(adata, get.gene_lists(adata, key), key)[0]
-    scores = scores.dropna(axis=1, how="all")
+        rates = replace(expression_of(adata, key), logarithm=False)
+        scores = module_scores(adata, get.gene_lists(adata, key), rates)[0]
+    scores = as_named(scores).dropna(axis=1, how="all")
     if scores.empty:
         raise InputError(f"The result {key!r} has no modules, so its cells have no scores.")
     return scores
-
-
-def scored(adata: ad.AnnData, lists: Any, key: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The scores and coverage of some lists, read as the fit read its values, with none stored."""
-    layer, factors = (setting(adata, key, name) for name in ("layer", "size_factor_key"))
-    obs = adata.obs[[factors] if factors else []].set_axis(pd.RangeIndex(adata.n_obs).astype(str))
-    logged: Any = {"log1p": {}} if layer is None and "log1p" in adata.uns else {}
-    bare = ad.AnnData(find_matrix(adata, layer), obs, adata.var[[]], logged)
-    coverage = score_modules(bare, lists, size_factor_key=factors)
-    return bare.obsm["sclm_scores"].set_axis(adata.obs_names), coverage

@@ -153,7 +153,7 @@ def test_nu_falls_to_twice_the_genes_where_neighbours_share_a_network():
     rng = np.random.default_rng(0)
     adata.obsm["spatial"][1::2] = adata.obsm["spatial"][::2] + 1e-3
     adata.X += rng.normal(size=(500, 20)).repeat(2, axis=0) * rng.normal(size=(1000, 1))
-    jx.tl.cssn(adata)
+    jx.tl.cssn(adata, one_slice=True)
     np.testing.assert_allclose(adata.obsm["cssn_cells"]["prior_strength"], 40 - 20 - 1)
 
 
@@ -285,11 +285,8 @@ def test_a_gene_that_one_slice_lacks_has_no_edges_there():
     assert degree.iloc[::2].max() == 0 < degree.iloc[1::2].min()
 
 
-def test_no_values_are_refused_and_fractional_counts_are_pointed_out(caplog):
+def test_no_values_are_refused():
     adata = modular(mean_count=5)
-    adata.X = adata.X * 1.0001
-    fitted(adata)
-    assert "normalize='residuals'" in caplog.text
     adata.X = 0 * adata.X
     with pytest.raises(jx.InputError, match="all zeros"):
         fitted(adata)

@@ -98,7 +98,6 @@ def test_a_fit_supplies_the_defaults_and_order_changes_nothing(planted):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"groupby": "region"}, "sample_key='sample'.*one_slice=True"),
         ({"groupby": "regions"}, "Did you mean 'region'"),
         ({"groupby": "region", "group": "top"}, "group='top' not found"),
         ({"groupby": "region", "group": "left", "reference": "left"}, "two labels"),

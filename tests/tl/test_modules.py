@@ -83,19 +83,15 @@ def lognormalised(counts):
 
 @pytest.mark.parametrize("transform", [np.log1p, lognormalised, lambda x: x - x.mean(axis=0)])
 @pytest.mark.parametrize("means", [(0.05, 0.5), (20, 200)])
-def test_logged_or_scaled_values_point_to_the_counts(transform, means):
+def test_logged_or_scaled_values_give_way_to_the_counts(transform, means):
     adata = jx.simulate.planted_modules(n_cells=50, n_genes=100, means=means)
-    counts, adata.raw = adata.X, adata.copy()
+    expected, counts, adata.raw = fitted(adata.copy()).varm["sclm_z"], adata.X, adata.copy()
     adata.X = transform(counts.toarray())
-    with pytest.raises(jx.InputError, match=r"adata.raw holds counts"):
-        fitted(adata)
-    adata.layers["umi"] = counts
-    with pytest.raises(jx.InputError, match="layer='umi'"):
-        fitted(adata)
+    np.testing.assert_allclose(fitted(adata).varm["sclm_z"], expected, atol=1e-4)
 
 
 def test_small_fractional_counts_are_not_mistaken_for_logarithms():
-    from jcoexp._adata.values import _logged
+    from jcoexp._adata.contents import _logged
 
     counts = jx.simulate.planted_modules(n_cells=50, n_genes=100, means=(0.1, 2)).X.toarray()
     assert not _logged(counts * np.random.default_rng(0).uniform(0.7, 1, counts.shape))

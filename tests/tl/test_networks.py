@@ -109,13 +109,12 @@ def test_a_constant_that_rounds_adds_no_correlation(tissue):
     assert not correlations(tissue)[:, 3, 4:].any()
 
 
-def test_slices_are_separate_and_must_be_declared(tissue):
+def test_slices_are_separate(tissue):
     tissue.obs["batch"] = np.repeat(["a", "b"], [100, 200])
-    with pytest.raises(jx.InputError, match=r"sample_key='batch'.*one_slice=True"):
-        correlations(tissue)
     assert_close(correlations(tissue, one_slice=True), oracles.cssn(tissue))
     expected = oracles.cssn(tissue, slices=tissue.obs["batch"])
     assert_close(correlations(tissue, sample_key="batch"), expected)
+    assert_close(correlations(tissue), expected)
 
     nets = jx.get.networks(jx.tl.cssn(tissue, method="paper", sample_key="batch", copy=True))
     with pytest.raises(jx.InputError, match="one of 'a', 'b'"):
@@ -126,8 +125,8 @@ def test_slices_are_separate_and_must_be_declared(tissue):
     np.testing.assert_array_equal(nets.predict([[100, 100]], sample="b")[0], voted)
 
 
-def test_batches_that_lie_apart_are_one_slice(tissue):
-    tissue.obs["batch"] = tissue.obsm["spatial"][:, 0] > 150
+def test_regions_that_divide_a_slice_are_one_slice(tissue):
+    tissue.obs["region"] = tissue.obsm["spatial"][:, 0] > 150
     assert_close(correlations(tissue), oracles.cssn(tissue))
 
 

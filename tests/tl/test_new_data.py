@@ -19,12 +19,12 @@ def test_a_score_is_the_mean_of_standardised_genes(planted):
     adata, lists = planted
     counts = adata.to_df().astype(float)
     depth = counts.sum(axis=1)
-    logged = np.log1p(counts.div(depth / depth.median(), axis=0))
-    standard = (logged - logged.mean()) / logged.std(ddof=0)
+    rates = counts.div(depth / depth.median(), axis=0)
+    standard = (rates - rates.mean()) / rates.std(ddof=0)
     expected = pd.DataFrame({name: standard[genes].mean(axis=1) for name, genes in lists.items()})
     jx.tl.score_modules(adata, lists)
     np.testing.assert_allclose(adata.obsm["sclm_scores"], expected, atol=1e-6)
-    adata.X = logged.to_numpy()
+    adata.X = np.log1p(rates.to_numpy())
     jx.tl.score_modules(adata, lists)
     np.testing.assert_allclose(adata.obsm["sclm_scores"], expected, atol=1e-6)
 

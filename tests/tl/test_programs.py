@@ -14,6 +14,11 @@ def test_weighted_jaccard():
 def test_specific_modules_and_common_programs(fitted, tmp_path):
     first, second = fitted[:150].copy(), fitted[150:, ::-1].copy()
     second.var["module"] = pd.Categorical(second.var["module"].map({"M1": "M2", "M2": "M1"}))
+    third = second.var_names.isin(jx.get.gene_lists(fitted)["M3"])
+    second.X = second.X.toarray()
+    for batch in second.obs.groupby("batch", observed=True).indices.values():
+        block = np.ix_(batch, third)
+        second.X[block] = np.random.default_rng(0).permuted(second.X[block], axis=0)
     jx.write(second, tmp_path / "normal.h5ad")
     table = jx.tl.compare_modules(first, others=tmp_path / "normal.h5ad", label="tumour")
     table = table.set_index(table["fit"] + " " + table["module"])

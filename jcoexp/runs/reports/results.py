@@ -111,6 +111,9 @@ def _modules(section: Section, adata: ad.AnnData, key: str, lists: dict[str, lis
         if column is not None:
             section.draw(f"Mean scores by {column}.", pl.score_means, adata, column, key=key)
     if len(lists) > 1:
+        with section.optional("jx.tl.module_clusters"):
+            if f"{key}_cluster" not in adata.obs or f"{key}_umap" not in adata.obsm:
+                tl.module_clusters(adata, key=key)
         section.draw("Cells clustered by their module scores.", pl.umap, adata, key=key)
         section.draw("The marker genes of those clusters.", pl.markers, adata, key=key)
     if "spatial" in adata.obsm:
@@ -127,7 +130,7 @@ def _modules(section: Section, adata: ad.AnnData, key: str, lists: dict[str, lis
 
 
 def _sampled(adata: ad.AnnData, section: Section) -> ad.AnnData:
-    """A copy, of a sample of a large dataset, in which plots may store what they compute."""
+    """A copy, of a sample of a large dataset, that keeps what several plots need."""
     if adata.n_obs > MOST_CELLS:
         section.notes.append(f"What follows is from a random {MOST_CELLS:,} of the cells.")
     return adata[np.sort(some_cells(adata, MOST_CELLS))].to_memory(copy=True)

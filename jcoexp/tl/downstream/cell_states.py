@@ -37,9 +37,17 @@ def module_clusters(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     ``obs["sclm_cluster"]``, ``obsm["sclm_umap"]``
         The clusters and the layout.
     """
+    settings = StateOptions.parse(options)
+    table = _states(adata, settings)
+    clusters, places = table["cluster"].array, table[["umap1", "umap2"]].to_numpy()
+    slots = {"obs": {f"{settings.key}_cluster": clusters}, "obsm": {f"{settings.key}_umap": places}}
+    store(adata, slots, copy=False)
+    return table
+
+
+def _states(adata: ad.AnnData, settings: StateOptions) -> pd.DataFrame:
     from sklearn.neighbors import NearestNeighbors
 
-    settings = StateOptions.parse(options)
     scores = scores_of(adata, settings.key)
     if adata.n_obs <= UMAP_NEIGHBOURS:
         raise InputError(
@@ -63,17 +71,16 @@ def module_clusters(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
         cluster[rest] = cluster[first]
         places[rest] = places[first] + pull[:, None] * (places[second] - places[first])
 
-    named = numbered(cluster)
-    slots = {"obs": {f"{settings.key}_cluster": named}, "obsm": {f"{settings.key}_umap": places}}
-    store(adata, slots, copy=False)
-    columns = {"cluster": named, "umap1": places[:, 0], "umap2": places[:, 1]}
+    columns = {"cluster": numbered(cluster), "umap1": places[:, 0], "umap2": places[:, 1]}
     table = pd.DataFrame(columns | {name: scores[name].to_numpy() for name in scores})
     return table.set_axis(adata.obs_names.rename("cell"))
 
 
-def cluster_column(adata: ad.AnnData, key: str) -> str:
-    """The obs column of module clusters, which are made with the defaults if there are none."""
-    if f"{key}_cluster" not in adata.obs or f"{key}_umap" not in adata.obsm:
-        log.info("Clustering the cells by their module scores.")
-        module_clusters(adata, key=key)
-    return f"{key}_cluster"
+def cell_states(adata: ad.AnnData, key: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """``obs`` with the module clusters, and the layout: those stored, or else new ones, not stored."""
+    if f"{key}_cluster" in adata.obs and f"{key}_umap" in adata.obsm:
+        return adata.obs, np.asarray(adata.obsm[f"{key}_umap"])
+    log.info("Clustering the cells by their module scores. jx.tl.module_clusters would keep them.")
+    table = _states(adata, StateOptions(key=key))
+    obs = adata.obs.assign(**{f"{key}_cluster": table["cluster"].array})
+    return obs, table[["umap1", "umap2"]].to_numpy()

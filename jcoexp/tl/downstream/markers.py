@@ -12,7 +12,7 @@ from jcoexp.devices import spans
 from jcoexp.errors import InputError
 from jcoexp.options import takes
 from jcoexp.options.analyses import MarkerOptions
-from jcoexp.tl.downstream.cell_states import cluster_column
+from jcoexp.tl.downstream.cell_states import module_clusters
 from jcoexp.tl.inputs import expression_of, some_cells
 from jcoexp.tl.significance import adjusted
 
@@ -31,9 +31,18 @@ def cluster_markers(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     and ``detected_elsewhere``, the one-sided ``p`` corrected for ties, and ``q`` over all genes.
     """
     settings = MarkerOptions.parse(options)
+    column = settings.groupby or f"{settings.key}_cluster"
+    if settings.groupby is None and column not in adata.obs:
+        module_clusters(adata, key=settings.key)
+    return markers_of(adata, adata.obs, column, settings)
+
+
+def markers_of(
+    adata: ad.AnnData, obs: pd.DataFrame, column: str, settings: MarkerOptions
+) -> pd.DataFrame:
+    """The markers of the groups in a column of ``obs``, which need not be that of ``adata``."""
     key, cells = settings.key, some_cells(adata, settings.max_cells, settings.seed)
-    column = settings.groupby or cluster_column(adata, key)
-    codes, names = labels(adata.obs.iloc[cells], column, "groupby")
+    codes, names = labels(obs.iloc[cells], column, "groupby")
     if len(names) < 2:
         raise InputError(f"obs[{column!r}] has one group, and markers need at least two.")
     expression = expression_of(adata, key, settings.layer)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jcoexp._adata.columns import labels, require_key
+from jcoexp._adata.samples import Samples, read_replicates
 from jcoexp.errors import InputError
 from jcoexp.options import takes
 from jcoexp.options.analyses import ScoreComparisonOptions
@@ -24,7 +25,7 @@ def compare_scores(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     Cells of one sample are not independent, so where there are several samples, the test is on
     their mean scores: a paired t-test if two or more hold both groups, and else Welch's. With
     fewer than two samples on a side there are effects and no p-values. In a single sample, or
-    with ``per_cell``, the test is Mann and Whitney's on the cells.
+    with ``per_cell``, the test is Welch's on the cells.
 
     Returns
     -------
@@ -36,15 +37,18 @@ def compare_scores(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
 
     settings = ScoreComparisonOptions.parse(options)
     scores, reference = scores_of(adata, settings.key), settings.reference
-    codes, names = labels(adata.obs, settings.groupby, "groupby")
+    codes, names = groups = labels(adata.obs, settings.groupby, "groupby")
     if len(names) < 2:
         raise InputError(
             f"obs[{settings.groupby!r}] has one group, so there is nothing to compare."
         )
     if reference is not None:
         require_key(names, reference, "reference", f"obs[{settings.groupby!r}]")
-    column = None if settings.per_cell else settings.sample_key or batch_column(adata, settings.key)
-    samples = None if column is None else labels(adata.obs, column, "sample_key").codes
+    replicates = Samples.single(adata.n_obs)
+    if not settings.per_cell:
+        fitted = batch_column(adata, settings.key)
+        replicates = read_replicates(adata, settings.sample_key, groups, settings.groupby, fitted)
+    column, samples = replicates.key, replicates.codes
 
     tables = []
     for number, name in enumerate(names):
@@ -53,8 +57,9 @@ def compare_scores(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
         sides = codes == number, codes == names.index(reference) if reference else codes != number
         here, there = (scores[side] for side in sides)
         ranks = stats.mannwhitneyu(here.to_numpy(), there.to_numpy(), method="asymptotic")
-        test = "Mann-Whitney on cells", len(here), len(there), ranks.pvalue
-        if samples is not None:
+        if column is None:
+            test = _welch(here, there, "cells")
+        else:
             test = _on_samples(*(scores[side].groupby(samples[side]).mean() for side in sides))
         table = {"group": name, "reference": reference or "rest", "module": scores.columns}
         table |= {"mean": here.mean().to_numpy(), "reference_mean": there.mean().to_numpy()}
@@ -79,8 +84,14 @@ def _on_samples(here: pd.DataFrame, there: pd.DataFrame) -> tuple[str, int, int,
     if len(both) >= 2:
         paired = stats.ttest_rel(here.loc[both].to_numpy(), there.loc[both].to_numpy())
         return "paired t on samples", len(both), len(both), paired.pvalue
-    here, there = here.drop(both), there.drop(both)
+    return _welch(here.drop(both), there.drop(both), "samples")
+
+
+def _welch(here: pd.DataFrame, there: pd.DataFrame, rows: str) -> tuple[str, int, int, np.ndarray]:
+    """A test of means alone: one of ranks would also see that shallow cells are noisier."""
+    from scipy import stats
+
     if min(len(here), len(there)) < 2:
         return "none", len(here), len(there), np.full(here.shape[1], np.nan)
     welch = stats.ttest_ind(here.to_numpy(), there.to_numpy(), equal_var=False)
-    return "Welch t on samples", len(here), len(there), welch.pvalue
+    return f"Welch t on {rows}", len(here), len(there), welch.pvalue

@@ -13,7 +13,8 @@ from jcoexp._adata.columns import require_key, require_none
 from jcoexp.errors import InputError, listing
 from jcoexp.options import takes
 from jcoexp.options.analyses import SurvivalOptions
-from jcoexp.tl.inputs import expression_of, named_lists, opened, require_module, scored
+from jcoexp.tl.inputs import expression_of, named_lists, opened, require_module
+from jcoexp.tl.modules.scores import module_scores
 from jcoexp.tl.significance import adjusted
 
 log = logging.getLogger("jcoexp")
@@ -25,7 +26,7 @@ FEWEST_GENES = 3
 def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     """Kaplan-Meier curves and the log-rank test, for samples with a high and a low module score.
 
-    The samples with an outcome are scored as by `score_modules`, and the top 30% are compared
+    The samples with an outcome get the mean of their standardised log values, and the top 30% are compared
     with the bottom 30% (Song et al., 2021). This needs lifelines: install ``jcoexp[survival]``.
 
     Parameters
@@ -149,7 +150,8 @@ def _covered(
         )
     if thin:
         log.warning(f"{problem}. They are not tested.")
-    scores, coverage = scored(bulk, {k: v for k, v in lists.items() if k not in thin}, settings.key)
+    covered = {name: genes for name, genes in lists.items() if name not in thin}
+    scores, coverage = module_scores(bulk, covered, expression_of(bulk, settings.key))
     return scores, coverage[["genes", "found"]]
 
 

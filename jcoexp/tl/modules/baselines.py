@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.spatial.distance import squareform
 
 from jcoexp import baselines
-from jcoexp._adata.columns import labels
 from jcoexp._adata.dense_values import Dense, dense_values
+from jcoexp._adata.samples import read_samples
 from jcoexp.options import takes
 from jcoexp.options.baselines import CsnModuleOptions, TreeOptions, WgcnaModuleOptions
 from jcoexp.progress import backend_for
@@ -40,9 +40,10 @@ def csn_modules(adata: ad.AnnData, **options: Any) -> pd.Series:
 
 def _corrected(adata: ad.AnnData, settings: TreeOptions) -> Dense:
     data = dense_values(adata, settings)
-    if settings.correction == "none" or settings.batch_key is None:
+    key = None if settings.correction == "none" else settings.batch_key
+    batches = read_samples(adata, key, "batch_key").codes
+    if not batches.any():
         return data
-    batches = labels(adata.obs, settings.batch_key, "batch_key").codes
     return data._replace(values=baselines.mutual_neighbours(data.values, batches))
 
 

@@ -15,10 +15,12 @@ from jcoexp._adata.columns import labels
 from jcoexp.errors import InputError, listing
 from jcoexp.options import takes
 from jcoexp.options.analyses import ModuleComparisonOptions
-from jcoexp.tl.inputs import batch_column, expression_of, opened, some_cells
+from jcoexp.tl.inputs import batch_column, expression_of, opened, setting, some_cells
+from jcoexp.tl.modules.preservation import module_preservation
 
 log = logging.getLogger("jcoexp")
 
+ALPHA = 0.05
 MOST_CELLS = 10_000
 """A correlation over this many cells has a standard error of at most 0.01."""
 
@@ -28,8 +30,10 @@ def compare_modules(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     """Compare the modules of several fits, on the genes that all have (Song et al., 2021).
 
     The correlation of two modules is that of their scores within datasets, taken in the cells of
-    each one's fit; the smaller counts. A module is *specific* if none of another fit correlates
-    with it by more than ``min_correlation``.
+    each one's fit; the smaller counts. A module is *specific* if its genes do not vary together in
+    any other fit's cells, whether or not a module was cut there. They do if `module_preservation`
+    gives q < 0.05 and at least ``min_coherence`` of the coherence at home, or if a module there
+    correlates with it by more than ``min_correlation``. One that cannot be tested is not specific.
 
     A gene's weight w in a module is its correlation with the module's score, or 0 if that is
     negative. The weighted Jaccard similarity of two modules is Σ min(w, w′) / Σ max(w, w′). A
@@ -39,7 +43,9 @@ def compare_modules(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     Returns
     -------
     A row for each fit and module: ``fit``, ``module``, ``n_genes``, ``specific``, the ``nearest``
-    module of another fit with its ``correlation`` and ``jaccard``, the ``program``, ``common``,
+    module of another fit with its ``correlation`` and ``jaccard``; its ``coherence`` above that
+    of random genes, with ``coherence_elsewhere`` and ``q_elsewhere`` in the other data that show it
+    most; the ``program``, ``common``,
     and ``program_genes``, which all fits in the program share. Then come both square matrices,
     in columns named like ``correlation: ctrl M1`` and ``jaccard: ctrl M1``.
     """
@@ -60,7 +66,12 @@ def compare_modules(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     names = (table["fit"] + " " + table["module"]).to_numpy()
     abroad = np.where(home[:, None] != home, correlation, -np.inf)
     pair, alone = (np.arange(len(table)), abroad.argmax(axis=1)), len(set(home)) == 1
-    table["specific"] = abroad[pair] <= settings.min_correlation
+    coherence = _coherence(fits, member, settings)
+    shown = (coherence["q_elsewhere"] < ALPHA) & (
+        coherence["coherence_elsewhere"] >= settings.min_coherence * coherence["coherence"]
+    )
+    table["specific"] = (abroad[pair] <= settings.min_correlation) & ~shown
+    table["specific"] &= coherence["q_elsewhere"].notna()
     nearest = {
         "nearest": names[pair[1]],
         "correlation": correlation[pair],
@@ -72,7 +83,7 @@ def compare_modules(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
         for measure, values in {"correlation": correlation, "jaccard": jaccard}.items()
     ]
     programs = _programs(member, jaccard, settings.min_jaccard, len(fits))
-    return pd.concat([table, programs, *squares], axis=1)
+    return pd.concat([table, coherence, programs, *squares], axis=1)
 
 
 def weighted_jaccard(weights: np.ndarray) -> np.ndarray:
@@ -129,6 +140,24 @@ def _membership(fits: dict[str, ad.AnnData], key: str) -> tuple[pd.Index, pd.Dat
         log.warning(f"{problem}, so they are not compared.")
     member = member.drop(columns=absent)
     return genes, member.rename_axis(columns=["fit", "module"])
+
+
+def _coherence(
+    fits: dict[str, ad.AnnData], member: pd.DataFrame, settings: ModuleComparisonOptions
+) -> pd.DataFrame:
+    """Each module's mean correlation above that of random genes: at home, and at most elsewhere."""
+    lists = {str(k): list(member.index[column]) for k, column in enumerate(member.to_numpy().T)}
+    excess, q = np.empty((2, len(lists), len(fits)))
+    for number, fit in enumerate(fits.values()):
+        reading = {name: setting(fit, settings.key, name) for name in ("layer", "size_factor_key")}
+        batch_key = batch_column(fit, settings.key)
+        test = module_preservation(fit, lists, batch_key=batch_key, max_cells=MOST_CELLS, **reading)
+        excess[:, number], q[:, number] = test["coherence"] - test["expected"], test["q"]
+    home = member.columns.get_level_values("fit").to_numpy()[:, None] == np.array(list(fits))
+    best = np.arange(len(lists)), np.where(home, -np.inf, np.nan_to_num(excess, nan=-1)).argmax(1)
+    return pd.DataFrame(
+        {"coherence": excess[home], "coherence_elsewhere": excess[best], "q_elsewhere": q[best]}
+    )
 
 
 def _correlations(

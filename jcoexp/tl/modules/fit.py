@@ -6,14 +6,15 @@ from typing import Any
 import anndata as ad
 import numpy as np
 
-from jcoexp._adata.columns import Labels, labels, name_fractions
+from jcoexp._adata.columns import name_fractions
 from jcoexp._adata.covariates import Covariates
 from jcoexp._adata.genes import choose_genes
 from jcoexp._adata.matrices import row_checksums
 from jcoexp._adata.record import new_record, require_free, store, versions
+from jcoexp._adata.samples import read_samples
 from jcoexp._adata.stored_modules import module_slots, require_free_column
-from jcoexp._adata.values import read_values, require_counts, size_factors
-from jcoexp.devices import processes, small_blas
+from jcoexp._adata.values import Values, not_counts, read_values, require_some, size_factors
+from jcoexp.devices import Backend, processes, small_blas
 from jcoexp.errors import InputError, listing
 from jcoexp.io.checkpoints import CheckpointFolder
 from jcoexp.options import FitOptions, SclmOptions, takes
@@ -78,11 +79,11 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     key, backend = settings.key_added, backend_for(settings)
     require_free(adata, key, "sclm", copy)
     require_free_column(adata, key)
-    batches = datasets(adata, settings.batch_key)
+    taken = np.atleast_1d(settings.covariates or []).tolist()
+    batches = read_samples(adata, settings.batch_key, "batch_key", ignore=taken)
     _require_own_options(settings)
     covariates = covariates_of(adata, settings)
-    values = read_values(adata, settings.layer, backend)
-    require_counts(adata, values)
+    values = read_counts(adata, settings, backend)
     factors = settings.size_factor_key and size_factors(adata, settings.size_factor_key, values)
     genes = choose_genes(adata, values, settings, batches.codes)
 
@@ -105,16 +106,30 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
             found = find_modules(counts, fitting, depth=values.totals, **given)
     _report(found, settings)
 
-    record = new_record("sclm", settings, batches=np.array(batches.names, object))
+    record = new_record(
+        "sclm",
+        settings.replace(batch_key=batches.key),
+        batches=np.array(batches.names, object),
+        source=values.layer,
+    )
     result = store(adata, module_slots(adata, key, genes, found, covariates, record), copy)
     return result if copy else None
 
 
-def datasets(adata: ad.AnnData, key: str | None) -> Labels:
-    """Each cell's dataset. Without the default column, there is one."""
-    if key is None or (key == SclmOptions().batch_key and key not in adata.obs):
-        return Labels(np.zeros(adata.n_obs, np.int32), ["all"])
-    return labels(adata.obs, key, "batch_key")
+def read_counts(adata: ad.AnnData, settings: SclmOptions, backend: Backend) -> Values:
+    """The counts to fit. The published method takes unlogged values as they are."""
+    search = settings.method == "adaptive" and not settings.assume_counts
+    values = read_values(adata, settings.layer, backend, search=search)
+    if settings.method == "paper" and not (values.linear or settings.assume_counts):
+        values = read_values(adata, settings.layer, backend)
+    require_some(values)
+    if settings.assume_counts and values.lowest >= 0:
+        return values
+    if not values.linear:
+        raise not_counts(values, "load the raw data")
+    if values.flaw and settings.method == "adaptive":
+        raise not_counts(values, "pass assume_counts=True if these are counts")
+    return values
 
 
 def covariates_of(adata: ad.AnnData, settings: SclmOptions) -> Covariates:
@@ -170,7 +185,7 @@ def _checkpoints(counts: Counts, settings: SclmOptions, *rest: Any) -> Checkpoin
     if settings.checkpoint is None:
         return None
     fitting = {name: getattr(settings, name) for name in FitOptions.model_fields}
-    fitting |= {k: (part.name, part.options, part.source()) for k, part in parts(settings).items()}
+    fitting |= parts(settings)
     data = counts.gathered(row_checksums(counts.matrix)), counts.all_batches, counts.all_covariates
     sizes = settings.n_modules, settings.module_range
     identity = versions()["jcoexp"], settings.precision, fitting, *sizes, *data, *rest

@@ -1,6 +1,7 @@
 """``jx.tl.score_modules``."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import anndata as ad
@@ -27,8 +28,9 @@ def score_modules(
     """Score every cell, or bulk sample, for every module.
 
     A score is the mean of the module's genes, each standardised over all cells, so differences
-    between datasets stay in it. Counts are first scaled to the median depth and logged. Logged
-    or scaled values are used as they are.
+    between datasets stay in it. Counts are first divided by depth, and are not logged: the mean
+    of a logarithm falls with depth, so shallow samples would seem to differ. Logged or scaled
+    values from which no counts can be had are used as they are.
 
     Parameters
     ----------
@@ -63,6 +65,17 @@ def score_modules(
     factors = settings.size_factor_key or fit.get("size_factor_key")
     groups = None if center_by is None else labels(adata.obs, center_by, "center_by").codes
     expression = Logged.of(adata, settings.layer or fit.get("layer"), factors)
+    scores, coverage = module_scores(adata, lists, replace(expression, logarithm=False))
+    if groups is not None:
+        scores -= scores.groupby(groups).transform("mean").to_numpy()
+    store(adata, {"obsm": {f"{key}_scores": scores}}, copy=False)
+    return coverage
+
+
+def module_scores(
+    adata: ad.AnnData, lists: dict[str, list[str]], expression: Logged
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Cells × modules, and the modules' coverage."""
     genes, member = membership(adata, lists)
 
     mean, spread = expression.moments(genes)
@@ -72,10 +85,7 @@ def score_modules(
     blocks = [expression.read(cells, genes) @ weights for cells in expression.spans]
     scores = pd.DataFrame(np.vstack(blocks) - mean @ weights, adata.obs_names, list(lists))
     scores.loc[:, coverage["found"] == 0] = np.nan
-    if groups is not None:
-        scores -= scores.groupby(groups).transform("mean").to_numpy()
-    store(adata, {"obsm": {f"{key}_scores": scores}}, copy=False)
-    return coverage
+    return scores, coverage
 
 
 def membership(adata: ad.AnnData, lists: dict[str, list[str]]) -> tuple[np.ndarray, np.ndarray]:

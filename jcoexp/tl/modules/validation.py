@@ -10,8 +10,8 @@ import pandas as pd
 from jcoexp import get
 from jcoexp._adata.columns import name_fractions
 from jcoexp._adata.covariates import Covariates
-from jcoexp._adata.matrices import find_matrix
 from jcoexp._adata.record import open_record, slot
+from jcoexp._adata.samples import read_samples
 from jcoexp.devices import read_rows
 from jcoexp.errors import InputError
 from jcoexp.options import SclmOptions, takes
@@ -19,7 +19,7 @@ from jcoexp.progress import backend_for
 from jcoexp.sclm import Counts, Model, Parameters
 from jcoexp.sclm.state import State
 from jcoexp.sclm.validation import held_out_likelihood, mixing
-from jcoexp.tl.modules.fit import covariates_of, datasets, sclm
+from jcoexp.tl.modules.fit import covariates_of, read_counts, sclm
 
 STRUCTURED = {
     "likelihood",
@@ -77,7 +77,11 @@ def _restored(
 ) -> tuple[Model, Counts, State]:
     """The stored fit as a state: of its own cells, or of the ``new`` ones at the mean β."""
     key, backend, genes = settings.key_added, backend_for(settings), _analysed(fitted, settings)
-    record, batches = fitted.uns[key], datasets(adata, settings.batch_key)
+    record = fitted.uns[key]
+    column = record["settings"].get("batch_key") if len(record["batches"]) > 1 else None
+    batches = read_samples(adata, column, "batch_key")
+    if column is None:
+        batches = batches._replace(names=list(record["batches"]))
     batch = pd.Index(record["batches"]).get_indexer(batches.names)[batches.codes]
     # A dataset that the fit never saw has no θ, so its cells cannot be predicted.
     cells = np.flatnonzero((batch >= 0) & (True if new is None else new))
@@ -102,7 +106,8 @@ def _restored(
     else:
         alpha, beta = np.zeros(len(cells)), np.tile(beta.mean(axis=0), (len(cells), 1))
 
-    matrix = read_rows(find_matrix(adata, settings.layer), cells, genes)
+    source = settings.replace(layer=record.get("source", settings.layer))
+    matrix = read_rows(read_counts(adata, source, backend).matrix, cells, genes)
     counts = Counts(matrix, batch, backend, covariates=covariates.standardised, whole=True)
     parameters = Parameters(alpha, beta, stored("dispersion").T[present], intercept, effects)
     z, strength = stored("z") * record["z_scale"], record["penalty_strength"][present]

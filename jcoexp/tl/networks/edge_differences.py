@@ -1,15 +1,15 @@
 """``jx.tl.differential_edges``."""
 
 import logging
-import re
 from typing import Any, NamedTuple
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 
-from jcoexp._adata.columns import Labels, as_coordinates, labels, require_key
-from jcoexp._adata.places import SLICE_COLUMN
+from jcoexp._adata.columns import Labels, labels, require_key
+from jcoexp._adata.places import read_places
+from jcoexp._adata.samples import Samples, read_replicates
 from jcoexp._adata.tissues import prepare, read_types
 from jcoexp.cssn import Neighbourhoods, type_moments
 from jcoexp.cssn.differences import Difference, difference, p_of_cells, p_of_samples
@@ -24,11 +24,6 @@ from jcoexp.tl.networks.edge_tests import inheriting, over_pairs, pair_table, un
 
 log = logging.getLogger("jcoexp")
 
-SAMPLE_COLUMN = re.compile(
-    rf"{SLICE_COLUMN.pattern}|(donor|patient|animal|mouse|subject|replicate)([ ._-]?id)?",
-    re.IGNORECASE,
-)
-CONDITION_COLUMN = re.compile(r"condition|treatment|genotype|disease|stim\w*|sex", re.IGNORECASE)
 FEWEST_FREEDOM = 12
 """A sample with fewer degrees of freedom in a group, about 20 cells, is no replicate of it."""
 
@@ -69,10 +64,11 @@ def differential_edges(
     given = options if groupby is None else options | {"groupby": groupby}
     settings = inheriting(adata, DifferentialEdgeOptions, given)
     backend, groups = backend_for(settings), labels(adata.obs, settings.groupby, "groupby")
-    comparisons, samples = _comparisons(groups, settings), _samples(adata, groups, settings)
+    comparisons, replicates = _comparisons(groups, settings), _samples(adata, groups, settings)
+    samples, places = replicates.codes, _coordinates(adata, settings.spatial_key, replicates)
     # Each group is standardised apart, so that its means and variances do not enter the test.
     kinds = type_slices(read_types(adata, settings.cell_type_key).codes, groups.codes)
-    together, places = type_slices(kinds, samples), _coordinates(adata, settings.spatial_key)
+    together = type_slices(kinds, samples)
     around = Neighbourhoods.of(places, 1, samples) if places.size else None
     prepared = prepare(adata, settings, kinds, samples, backend, around=around)
     standardizer = type_moments(prepared.expression, backend)[0]
@@ -125,31 +121,17 @@ def _comparisons(groups: Labels, settings: DifferentialEdgeOptions) -> list[tupl
     ]
 
 
-def _samples(adata: ad.AnnData, groups: Labels, settings: DifferentialEdgeOptions) -> np.ndarray:
-    """Each cell's sample. Cells are never taken for replicates where a column suggests samples."""
-    if settings.sample_key is not None:
-        return labels(adata.obs, settings.sample_key, "sample_key").codes
-    if settings.one_slice:
-        return np.zeros(adata.n_obs, np.int32)
-    for column in adata.obs.columns.drop(settings.groupby):
-        if SAMPLE_COLUMN.fullmatch(str(column)) and adata.obs[column].nunique() > 1:
-            raise InputError(
-                f"obs[{column!r}] has groups ({listing(adata.obs[column].unique())}) that look "
-                f"like samples. Pass sample_key={column!r} to make them the replicates, or "
-                "one_slice=True if all cells are of one sample."
-            )
-    apart = SAMPLE_COLUMN.fullmatch(settings.groupby) or CONDITION_COLUMN.fullmatch(
-        settings.groupby
-    )
-    return groups.codes if apart else np.zeros(adata.n_obs, np.int32)
+def _samples(adata: ad.AnnData, groups: Labels, settings: DifferentialEdgeOptions) -> Samples:
+    if settings.one_slice and settings.sample_key is None:
+        return Samples.single(adata.n_obs)
+    return read_replicates(adata, settings.sample_key, groups, settings.groupby)
 
 
-def _coordinates(adata: ad.AnnData, key: str) -> np.ndarray:
+def _coordinates(adata: ad.AnnData, key: str, samples: Samples) -> np.ndarray:
     """The cells' places, with no columns if the data are not spatial."""
     if key == "spatial" and key not in adata.obsm:
         return np.zeros((adata.n_obs, 0))
-    require_key(adata.obsm, key, "spatial_key", "adata.obsm")
-    return as_coordinates(adata.obsm[key], adata.obs_names, f"obsm[{key!r}]")
+    return read_places(adata, key, samples)
 
 
 def _design(units: Units, sides: tuple[np.ndarray, ...], samples: np.ndarray) -> Design | None:

@@ -22,7 +22,7 @@ S = TypeVar("S", bound=VariableEdgeOptions)
 
 RIVALS = [
     {"genes", "n_top_genes"},
-    {"sample_key", "one_slice"},
+    {"sample_key", "batch_key", "one_slice"},
     {"neighbourhood", "m_info", "radius"},
 ]
 """Giving one option of a set drops what a fit says of them all."""
@@ -47,6 +47,8 @@ def inheriting(adata: ad.AnnData, model: type[S], options: Mapping[str, Any]) ->
             "Pass genes= with the whole AnnData, or a size_factor_key."
         )
     inherited |= {"genes": genes}
+    if record["normalization"] == "none" and record["settings"]["method"] == "adaptive":
+        inherited["normalize"] = "none"
     inherited |= {"covariates": json.loads(inherited.get("covariates") or "null")}
     inherited |= {"m_info": float(record["m_info"])}
     dropped = {name for rivals in RIVALS if rivals & options.keys() for name in rivals}
