@@ -85,7 +85,7 @@ def test_filtered_data_never_replace_their_source(tissue, tmp_path, monkeypatch,
         ("cssn in.h5ad -o out.h5ad --min-cells-per-type 999", "--min-cells-per-type 999 would"),
         ("cssn absent.h5ad -o out.h5ad", "does not exist"),
         ("cssn in.h5ad -o out.csv", "must end in .h5ad"),
-        ("sclm in.h5ad -o out.h5ad", "needs counts"),
+        ("sclm in.h5ad -o out.h5ad", "no counts were found"),
         ("sclm in.h5ad out.h5ad -o out.h5ad", "one of several inputs"),
     ],
 )

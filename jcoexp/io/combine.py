@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jcoexp._adata.columns import labels, require_unique_genes
+from jcoexp._adata.samples import JOINED_BY
 from jcoexp.errors import InputError, listing
 
 log = logging.getLogger("jcoexp")
@@ -37,6 +38,7 @@ def combine(datasets: Mapping[str, ad.AnnData], *, batch_key: str = "batch") -> 
     )
     batches = [_batches(name, adata, batch_key) for name, adata in datasets.items()]
     joined.obs[batch_key] = pd.api.types.union_categoricals(batches)
+    joined.uns[JOINED_BY] = batch_key
     if any("log1p" in adata.uns for adata in parts):
         joined.uns["log1p"] = {}
     # An outer join keeps every obs column, but would fill a layer that some lack with NaN.

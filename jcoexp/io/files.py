@@ -16,6 +16,7 @@ from jcoexp.errors import InputError, listing
 from jcoexp.io.atomic import replacing
 from jcoexp.io.backed import on_disk, read_backed, write_streamed
 from jcoexp.io.combine import combine
+from jcoexp.io.protection import require_replaceable
 from jcoexp.options import ReadOptions, takes
 
 log = logging.getLogger("jcoexp")
@@ -53,6 +54,8 @@ def read(path: PathLike | Sequence[PathLike], **options: Any) -> ad.AnnData:
             raise InputError(f"{source} does not exist.")
     if settings.backed and (len(paths) > 1 or not _is_anndata(paths[0])):
         raise InputError("backed=True needs one h5ad file or zarr store. Convert the data to one.")
+    if settings.backed and settings.genome:
+        raise InputError("genome= needs the matrix in memory. Leave out backed=True.")
     with _quiet():
         datasets = {
             name: _read_one(source, settings)
@@ -64,7 +67,7 @@ def read(path: PathLike | Sequence[PathLike], **options: Any) -> ad.AnnData:
             (adata,) = datasets.values()
         for role in ("coordinates", "labels"):
             if (table := getattr(settings, role)) is not None:
-                from jcoexp.io.readers.annotations import annotate
+                from jcoexp.io.readers.join import annotate
 
                 adata = annotate(adata, table, role, settings)
     return adata
@@ -77,6 +80,10 @@ def _read_one(source: Path, settings: ReadOptions) -> ad.AnnData:
         from jcoexp.io.readers.instruments import read_output
 
         adata = read_output(source, settings)
+    if settings.genome:
+        from jcoexp.io.readers.tenx import keep_genome
+
+        adata = keep_genome(adata, settings.genome, source)
     # In 10x's references a few symbols belong to several genes, which their ids tell apart.
     if adata.var_names.has_duplicates and (settings.unique_genes or not _is_anndata(source)):
         repeated = adata.var_names[adata.var_names.duplicated()].unique()
@@ -117,14 +124,16 @@ def check_output(path: PathLike) -> Path:
     folder = next(parent for parent in target.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"The output {target} cannot be written: {folder} is no writable folder.")
+    require_replaceable(target)
     return target
 
 
 def write(adata: ad.AnnData, path: PathLike) -> None:
     """Write h5ad or zarr, as the suffix says. On failure an existing file is left as it was."""
-    target = check_output(path)
-    if not processes.is_writer():
-        return
+    processes.on_writer(lambda: _write(adata, check_output(path)))
+
+
+def _write(adata: ad.AnnData, target: Path) -> None:
     with (
         replacing(target) as draft,
         _quiet(),
@@ -164,4 +173,5 @@ def _quiet() -> Iterator[None]:
     """Silence notices about formats, and about duplicate names, which jcoexp reports itself."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*(names are not unique|[Zz]arr)", UserWarning)
+        warnings.filterwarnings("ignore", category=ad.OldFormatWarning)
         yield
