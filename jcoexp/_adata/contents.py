@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jcoexp._adata.recovery import LARGEST_LOG, find_transform
-from jcoexp.devices import Matrix, dense, read_rows
+from jcoexp.devices import Matrix, dense, processes, read_rows
 
 SAMPLED_VALUES, MIN_SAMPLED, MAX_SAMPLED = 2**21, 128, 2048
 
@@ -29,7 +29,9 @@ def sample_cells(n_cells: int, n_genes: int) -> np.ndarray:
 
 def sample_of(matrix: Matrix, cells: np.ndarray) -> np.ndarray:
     """Dense values. Those that are not finite count as zero here, and are refused later."""
-    values = dense(read_rows(matrix, cells), np.float32)
+    values = processes.from_all_processes(
+        lambda rows: dense(read_rows(matrix, rows), np.float32), cells, matrix.shape[0]
+    )
     return np.where(np.isfinite(values), values, 0)
 
 

@@ -1,15 +1,13 @@
 """Weighted sums of the products x_g x_h, from which the prior is learned and edges are tested."""
 
-from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Array, Float
 from scipy import sparse
 
-from jcoexp.devices import Backend, compiled, dense, pad_rows, processes
+from jcoexp.devices import Backend, compiled, dense, pad_rows
 
 CELLS_A_BLOCK = 512
 
@@ -45,17 +43,6 @@ def product_sums(values: np.ndarray, weights: np.ndarray, backend: Backend) -> n
 
     backend.each(work, range(len(columns)))
     return sums
-
-
-def from_all_processes(
-    read: Callable[[np.ndarray], np.ndarray], cells: np.ndarray, n_cells: int
-) -> np.ndarray:
-    """``read(cells)``, each process reading its own rows. All of them must make the call."""
-    if jax.process_count() == 1:
-        return read(cells)
-    rows, inverse = np.unique(cells, return_inverse=True)
-    own = processes.own_rows(n_cells)
-    return processes.gathered(read(rows[(rows >= own.start) & (rows < own.stop)]))[inverse]
 
 
 def group_sums(values: Any, groups: np.ndarray, n_groups: int, weights: Any = 1.0) -> np.ndarray:

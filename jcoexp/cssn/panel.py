@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from scipy import special
 
-from jcoexp.cssn.moments import from_all_processes, group_sums
+from jcoexp.cssn.moments import group_sums
 from jcoexp.cssn.neighbours import Neighbourhoods
 from jcoexp.cssn.residuals import Residuals, own_parts
 from jcoexp.devices import Backend, Matrix, dense, processes, read_rows
@@ -72,7 +72,7 @@ def with_panel(
         cells = np.sort(drawn)
         if len(cells) < FEWEST_CELLS:
             return np.zeros(2 * n_genes + 1)
-        block = from_all_processes(
+        block = processes.from_all_processes(
             lambda rows: dense(read_rows(counts, rows), backend.dtype), cells, len(types)
         )
         residuals = model(block, cells)

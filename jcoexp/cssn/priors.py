@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jcoexp.cssn.expression import Expression, Standardizer, type_moments
-from jcoexp.cssn.moments import from_all_processes
 from jcoexp.cssn.neighbours import Neighbourhoods
 from jcoexp.cssn.networks import FactoredNetworks
-from jcoexp.devices import Backend
+from jcoexp.devices import Backend, processes
 from jcoexp.errors import InputError
 from jcoexp.pairs import to_triangle
 
@@ -79,7 +78,9 @@ class Tissue:
         """Cells × genes: some cells' values, standardised within types; zeros if held out."""
         read = partial(self.expression.standardized, self.standardizer, dtype=self.backend.dtype)
         with self.backend.active():
-            values = from_all_processes(read, np.arange(len(self.types))[cells], len(self.types))
+            values = processes.from_all_processes(
+                read, np.arange(len(self.types))[cells], len(self.types)
+            )
         return values * self.expression.observed[cells, None]
 
 

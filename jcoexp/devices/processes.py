@@ -42,6 +42,17 @@ def gathered(rows: np.ndarray) -> np.ndarray:
     return joined.view(rows.dtype).reshape(-1, *rows.shape[1:])
 
 
+def from_all_processes(
+    read: Callable[[np.ndarray], np.ndarray], cells: np.ndarray, n_cells: int
+) -> np.ndarray:
+    """``read(cells)``, each process reading its own rows. All of them must make the call."""
+    if jax.process_count() == 1:
+        return read(cells)
+    rows, inverse = np.unique(cells, return_inverse=True)
+    own = own_rows(n_cells)
+    return gathered(read(rows[(rows >= own.start) & (rows < own.stop)]))[inverse]
+
+
 def summed(tree: Any) -> Any:
     """The sum over processes of every array, the same to the bit in each process."""
     if jax.process_count() == 1:
