@@ -46,12 +46,16 @@ def judge(sample: np.ndarray, marked_logged: bool = False) -> Contents:
     varying = sample[:, np.ptp(sample, axis=0) > 0]
     if not varying.size:
         return Contents(None, True, True)
-    # Zeros stay tied at each gene's lowest value through any logarithm or scaling of genes.
-    zeros = (varying == varying.min(axis=0)).mean() > 0.02 + 1 / len(sample)
+    zeros = _shows_zeros(varying)
     if sample.min() < 0:
-        return Contents(f"has negative values (down to {sample.min():.3g})", False, zeros)
+        standard = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+        skewed = np.median((standard**3).mean(axis=0)) > 0.5 + 3 / np.sqrt(len(sample))  # residuals
+        return Contents(f"has negative values (down to {sample.min():.3g})", False, zeros or skewed)
     whole = mostly_whole(sample)
-    if not whole and sample.max() < LARGEST_LOG and (marked_logged or _logged(sample)):
+    counted = (sample == np.rint(sample)).all(axis=1)
+    if 0.05 < counted[sample.any(axis=1)].mean() < 0.95 and _logged(sample[~counted]):
+        return Contents("holds counts in some cells and logarithms in others", False, True)
+    if not whole and ((marked_logged and sample.max() < LARGEST_LOG) or _logged(sample)):
         flaw = f"looks logged (its largest value is {sample.max():.3g})"
         return Contents(flaw, False, zeros or marked_logged)
 
@@ -75,8 +79,19 @@ def depth_spread(sample: np.ndarray) -> float:
     return float(high - low) / 1.35
 
 
+def _shows_zeros(varying: np.ndarray) -> bool:
+    """Zeros stay tied at the lowest value of each gene, or of each cell, through most transforms."""
+    by_gene = varying < varying.min(axis=0) + 0.01 * varying.std(axis=0)
+    by_cell = varying == varying.min(axis=1, keepdims=True)
+    return bool(
+        max(by_gene.mean() - 1 / len(varying), by_cell.mean() - 1 / varying.shape[1]) > 0.03
+    )
+
+
 def _logged(sample: np.ndarray) -> bool:
     """Counts vary at least as much as their mean. The logarithms of abundant genes vary far less."""
+    if sample.max() >= LARGEST_LOG:
+        return False
     abundant = sample[:, np.argsort(-sample.mean(axis=0))[: max(sample.shape[1] // 20, 1)]]
     if np.median(abundant.var(axis=0) / (abundant.mean(axis=0) + 1e-12)) < 0.3:
         return True
@@ -93,7 +108,7 @@ def _corrected(counts: np.ndarray) -> bool:
     fewest rare genes have the most counts above one, where sampling gives them the fewest.
     """
     totals = counts.sum(axis=1, dtype=np.float64)
-    downsampled = (totals == totals.max()).mean() > 0.5
+    downsampled = totals.max() - np.median(totals) < np.sqrt(np.median(totals)) / 2
     if len(counts) < 100 or downsampled or depth_spread(counts) > 0.35:
         return False
     if totals.var() < totals.mean() * (1 - 6 * np.sqrt(2 / len(counts))):
@@ -119,6 +134,8 @@ def _neighbour_dispersion(counts: np.ndarray) -> float:
     both = own + judging[similarity.argmax(axis=1)]
     share = (own.sum(axis=1, keepdims=True) + 1e-6) / (both.sum(axis=1, keepdims=True) + 2e-6)
     chi_square = ((own - share * both) ** 2 / (both * share * (1 - share) + 1e-12)).sum(axis=1)
-    freedom = np.count_nonzero(both, axis=1) - 1
-    enough = freedom >= 20
-    return float(np.median(chi_square[enough] / freedom[enough])) if enough.sum() >= 30 else np.inf
+    pools = np.arange(len(probes)) % 16
+    freedom = np.bincount(pools, np.maximum(np.count_nonzero(both, axis=1) - 1, 0))
+    if len(probes) < 64 or freedom.min() < 60:
+        return np.inf
+    return float(np.median(np.bincount(pools, chi_square) / freedom))

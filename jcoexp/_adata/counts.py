@@ -18,7 +18,11 @@ from jcoexp._adata.contents import (
 from jcoexp._adata.matrices import RAW, X, find_matrix, raw_genes
 from jcoexp._adata.recovery import Transform, find_transform
 
-COUNTS_NAME = re.compile(r"((raw|umi|rna|original)[ ._-]?)?(counts?|umis?|raw)([ ._-]?\w+)?", re.I)
+COUNTS_NAME = re.compile(
+    r"(?!.*(splic|norm|log|sct|adt|protein|atac|ambient|background))"
+    r"(\w+[ ._-])?(raw|umis?|counts?)([ ._-]?(raw|umis?|counts?|rna|x))?",
+    re.IGNORECASE,
+)
 MIN_RANK_CORRELATION = 0.95
 
 

@@ -53,10 +53,8 @@ def raw_genes(adata: ad.AnnData) -> np.ndarray | None:
     of ``.raw`` that has their new ones.
     """
     raw = adata.raw.var
-    for theirs in (
-        raw.index,
-        *(pd.Index(raw[name]) for name in raw if raw[name].dtype.kind == "O"),
-    ):
+    first = ad.utils.make_index_unique(raw.index.astype(str))
+    for theirs in (first, *(pd.Index(raw[name]) for name in raw if raw[name].dtype.kind == "O")):
         if theirs.is_unique:
             names = (adata.var[name] for name in adata.var if adata.var[name].dtype.kind == "O")
             for ours in (adata.var_names, *names):

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from jcoexp._adata.columns import as_coordinates, require_key
-from jcoexp._adata.frames import own_frames
-from jcoexp._adata.samples import AUTO, Samples, read_samples
+from jcoexp._adata.frames import own_frames, stand_apart
+from jcoexp._adata.samples import AUTO, FIELD, Samples, divides, read_samples
 from jcoexp.cssn import Neighbourhoods
 from jcoexp.errors import InputError
 from jcoexp.options.cssn import TissueOptions
@@ -21,7 +21,6 @@ log = logging.getLogger("jcoexp")
 
 CROWDED = 8
 """Squares that hold this many times m_info cells no longer describe a cell's surroundings."""
-FIELD_COLUMN = re.compile(r"(fov|field([ ._-]?of[ ._-]?view)?|tile)s?([ ._-]?(id|name))?", re.I)
 GLOBAL_NAME = re.compile(r"(?=.*(global|fov|slide))(?!.*local).*", re.IGNORECASE)
 """Squidpy's ``spatial_fov``, spatialdata-io's ``global`` and CosMx's ``CenterX_global_px``."""
 
@@ -30,11 +29,8 @@ def read_places(adata: ad.AnnData, key: str, slices: Samples | None = None) -> n
     """Each cell's coordinates. Given the ``slices``, these are checked to span each of them."""
     require_key(adata.obsm, key, "spatial_key", "adata.obsm")
     places = as_coordinates(adata.obsm[key], adata.obs_names, f"obsm[{key!r}]")
-    for column in adata.obs.columns if slices else ():
+    for column, fields in _fields(adata).items() if slices else ():
         assert slices is not None
-        if not FIELD_COLUMN.fullmatch(str(column)):
-            continue
-        fields = pd.factorize(adata.obs[column], use_na_sentinel=False)[0]
         if not own_frames(places, fields, slices.codes):
             continue
         problem = f"obsm[{key!r}] is local to each field of view in obs[{column!r}]"
@@ -51,6 +47,15 @@ def read_places(adata: ad.AnnData, key: str, slices: Samples | None = None) -> n
     return places
 
 
+def _fields(adata: ad.AnnData) -> dict[str, np.ndarray]:
+    """The columns of fields of view, with their codes."""
+    return {name: _codes(adata, name) for name in adata.obs if FIELD.fullmatch(str(name))}
+
+
+def _codes(adata: ad.AnnData, column: str) -> np.ndarray:
+    return pd.factorize(adata.obs[column], use_na_sentinel=False)[0]
+
+
 def _global_places(adata: ad.AnnData) -> Iterator[tuple[str, Any]]:
     for name, values in adata.obsm.items():
         if GLOBAL_NAME.fullmatch(name) and values.shape[1:] in {(2,), (3,)}:
@@ -63,17 +68,23 @@ def _global_places(adata: ad.AnnData) -> Iterator[tuple[str, Any]]:
 def read_slices(adata: ad.AnnData, options: TissueOptions) -> tuple[np.ndarray, Samples]:
     """Each cell's coordinates and slice."""
     places = read_places(adata, options.spatial_key)
-    if options.one_slice:
-        if options.sample_key is not None:
-            raise InputError("sample_key and one_slice contradict each other. Pass one of them.")
-        slices = Samples.single(adata.n_obs)
-    else:
-        key, taken = (
-            options.sample_key or AUTO,
-            [options.cell_type_key, *(options.covariates or [])],
-        )
-        slices = read_samples(adata, key, "sample_key", places=places, ignore=taken)
-    return read_places(adata, options.spatial_key, slices), slices
+    if options.one_slice and options.sample_key is not None:
+        raise InputError("sample_key and one_slice contradict each other. Pass one of them.")
+    if options.one_slice or options.sample_key is not None:
+        slices = read_samples(adata, options.sample_key, "sample_key")
+        return read_places(adata, options.spatial_key, slices), slices
+
+    taken, fields = [options.cell_type_key, *(options.covariates or [])], _fields(adata)
+    if fields and any(_global_places(adata)):  # SpatialData makes each field a region
+        alike = [(name, _codes(adata, name)) for name in adata.obs]
+        taken += [k for k, v in alike if any(np.array_equal(v, each) for each in fields.values())]
+    slices = read_samples(adata, AUTO, "sample_key", places=places, ignore=taken)
+    places = read_places(adata, options.spatial_key, slices)
+    for column, codes in fields.items():
+        if divides(codes, slices.codes) and stand_apart(places, codes, slices.codes):
+            log.info(f"The fields of view in obs[{column!r}] do not touch, so each is a slice.")
+            return places, read_samples(adata, column, "sample_key")
+    return places, slices
 
 
 def read_neighbourhoods(

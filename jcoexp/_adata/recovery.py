@@ -91,9 +91,20 @@ def find_transform(sample: np.ndarray) -> Transform | None:
         whole = _near_whole(ratio) & (ratio < 1e4)
         counted = _share_by_gene(gene[telling], whole[telling], n_genes) >= 0.7
         share = (whole & counted[gene])[telling].sum() / max(telling.sum(), 1)
-        if share > best and whole[telling & counted[gene]].mean() >= MIN_WHOLE_SHARE:
+        if (
+            share > best
+            and whole[telling & counted[gene]].mean() >= MIN_WHOLE_SHARE
+            and _plausible(np.rint(ratio[whole]), len(values) / sample.size)
+        ):
             best, found = share, Transform(base, counted)
     return found
+
+
+def _plausible(counts: np.ndarray, detected: float) -> bool:
+    """Rounded logarithms are whole multiples too, but lack ones; a pseudocount of ½ leaves all odd."""
+    return bool(
+        (detected > 0.95 or (counts == 1).mean() > 0.002) and (counts % 2 == 0).mean() > 1e-3
+    )
 
 
 def _entries(block: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import anndata as ad
@@ -11,6 +11,7 @@ import pandas as pd
 
 from jcoexp._adata.columns import Labels, labels
 from jcoexp._adata.frames import own_frames, stand_apart
+from jcoexp._adata.record import is_record
 from jcoexp.errors import InputError, listing
 
 log = logging.getLogger("jcoexp")
@@ -20,20 +21,27 @@ JOINED_BY = "jcoexp_batch_key"
 """The entry of ``uns`` in which joining datasets names the column that tells them apart."""
 
 
-def _column_name(nouns: str) -> re.Pattern[str]:
+def _column_name(nouns: str, more: str = "") -> re.Pattern[str]:
     """Names made of those nouns and of qualifiers, in any case and with any separators."""
-    qualifier = "ids?|uuid|key|name|label|index|number|num|no|orig|tissue|brain|tma|bio|seq|cell"
+    qualifier = rf"ids?|uuid|key|names?|labels?|index|number|numeric|num|no|code|\d+{more}"
     word = rf"(?:(?:{nouns})(?:es|s)?|{qualifier})[ ._-]?"
-    return re.compile(rf"(?=.*(?:{nouns}))(?:{word})+", re.IGNORECASE)
+    return re.compile(rf"_?(?=.*(?:{nouns}))(?:{word})+", re.IGNORECASE)
 
 
 SAMPLE = _column_name(
-    "batch|sample|slice|section|slide|library|dataset|study|orig[._]ident|run|core|specimen|biopsy"
-    "|donor|patient|subject|participant|individual|animal|mouse|embryo|replicate|bregma|puck"
+    "batch|sample|slice|section|slide|library|dataset|study|experiment|orig[._]ident|run|lane|well"
+    "|core|tma|specimen|biopsy|capture[ ._-]?area|puck|bregma|replicate|rep|gsm|hash[._]id"
+    "|donor|patient|pid|subject|participant|individual|ind|case|animal|mouse|embryo|tumou?r_?id",
+    "|orig|tissue|brain|bio|seq|accession|barcode|scvi",
 )
 REGION = _column_name("region|roi|image|tissue")
-"""These are samples only where the coordinates show it: most often they divide one slice."""
-CONDITION = _column_name("condition|treatment|genotype|disease|stim[a-z]*|sex")
+CONDITION = _column_name(
+    "condition|treatment|genotype|disease|diagnosis|stim[a-z]*|sex|group|arm|status|response"
+    "|time_?point",
+    "|state|type",
+)
+"""Regions and conditions are samples only where the coordinates show it."""
+FIELD = _column_name("fov|field([ ._-]?of[ ._-]?view)?|tile")
 MIN_MEAN_CELLS = 3
 """Smaller groups are the rows of a bulk cohort, not samples of cells."""
 
@@ -101,7 +109,7 @@ def _find(
     if not candidates:
         return None
     finest = max(candidates, key=lambda name: (candidates[name].max(), name == prefer))
-    if all(_divides(candidates[finest], codes) for codes in candidates.values()):
+    if all(divides(candidates[finest], codes) for codes in candidates.values()):
         return finest
     if prefer in candidates:
         return prefer
@@ -115,16 +123,22 @@ def _find(
 
 def _candidates(adata: ad.AnnData, places: np.ndarray | None) -> dict[str, np.ndarray]:
     """The columns that name several samples, with their codes."""
-    declared = _declared(adata)
+    declared, fitted = _declared(adata)
     found: dict[str, np.ndarray] = {}
     regions: dict[str, np.ndarray] = {}
     for name in adata.obs.columns:
         certain = name in declared or SAMPLE.fullmatch(str(name))
-        if certain or REGION.fullmatch(str(name)):
+        if (
+            certain
+            or name in fitted
+            or REGION.fullmatch(str(name))
+            or CONDITION.fullmatch(str(name))
+        ):
             codes = pd.factorize(adata.obs[name], use_na_sentinel=False)[0]
             sizes = np.bincount(codes)
             if len(sizes) > 1 and sizes.mean() >= MIN_MEAN_CELLS:
                 (found if certain else regions)[name] = codes
+    found = found or {name: regions.pop(name) for name in list(regions) if name in fitted}
     if places is None and regions:
         places = _usual_places(adata)
     if places is not None:
@@ -135,13 +149,17 @@ def _candidates(adata: ad.AnnData, places: np.ndarray | None) -> dict[str, np.nd
     return found
 
 
-def _declared(adata: ad.AnnData) -> set[str]:
-    """The columns that SpatialData, joining datasets, or an earlier fit names as samples."""
-    entries = [entry for entry in adata.uns.values() if isinstance(entry, Mapping)]
-    entries += [entry["settings"] for entry in entries if "format_version" in entry]
-    names = [entry.get(key) for entry in entries for key in ("batch_key", "sample_key")]
-    names += [adata.uns.get("spatialdata_attrs", {}).get("region_key"), adata.uns.get(JOINED_BY)]
-    return {name for name in names if isinstance(name, str)}
+def _declared(adata: ad.AnnData) -> tuple[set[str], set[str]]:
+    """The columns that SpatialData or joining datasets names as samples, and those of stored fits."""
+    records = [
+        each for each in adata.uns.values() if is_record(each, "cssn") or is_record(each, "sclm")
+    ]
+    fitted = [each["settings"].get(key) for each in records for key in ("batch_key", "sample_key")]
+    declared = [
+        (adata.uns.get("spatialdata_attrs") or {}).get("region_key"),
+        adata.uns.get(JOINED_BY),
+    ]
+    return set(filter(None, declared)), set(filter(None, fitted))
 
 
 def _usual_places(adata: ad.AnnData) -> np.ndarray | None:
@@ -150,7 +168,7 @@ def _usual_places(adata: ad.AnnData) -> np.ndarray | None:
     return places if usable else None
 
 
-def _divides(fine: np.ndarray, coarse: np.ndarray) -> bool:
+def divides(fine: np.ndarray, coarse: np.ndarray) -> bool:
     """Whether every group of ``fine`` lies within one of ``coarse``."""
     home = np.zeros(fine.max() + 1, int)
     home[fine] = coarse

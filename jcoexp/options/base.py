@@ -61,6 +61,8 @@ class Options(BaseModel):
             raise ValueError("sample_key and batch_key mean the same here. Pass one of them")
         if column not in {None, "none", "None"}:
             return values | {own: column}
+        if own == "batch_key" and column is not None:  # the word, from a shell or a config
+            return values | {own: None}
         return values | {"one_slice": True} if "one_slice" in cls.model_fields else values
 
     @classmethod

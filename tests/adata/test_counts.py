@@ -67,7 +67,7 @@ def test_intensities_beside_counts_are_no_part_of_the_depth():
     np.testing.assert_allclose(values.totals, counts.sum(axis=1))
 
 
-@pytest.mark.parametrize("name", ["counts", "raw_counts", "UMIs", "before", "raw"])
+@pytest.mark.parametrize("name", ["counts", "raw_counts", "UMIs", "X_counts", "before", "raw"])
 def test_counts_are_found_beside_scaled_values(name, caplog):
     counts = drawn()
     adata = holding(scaled(np.log1p(per_cell(counts))), layers={"degree": counts[::-1]})
@@ -153,6 +153,10 @@ def pooled(counts):
         (lambda y: pooled(y) / 15, "less noise|looks logged"),
         (lambda y: per_cell(y * np.linspace(0.5, 2, y.shape[1])), "same total"),
         (lambda y: scaled(np.log1p(per_cell(y))), "negative values"),
+        (lambda y: np.log1p(y) - np.log1p(y).mean(axis=1, keepdims=True), "negative values"),
+        (lambda y: np.log1p(per_cell(y)).round(1), "looks logged"),
+        (lambda y: np.log2(per_cell(y + 0.5, 1e6)), "looks logged"),
+        (lambda y: np.r_[y[:700], np.log1p(per_cell(y[700:]))], "in some cells"),
     ],
 )
 def test_values_whose_counts_are_lost_are_refused(tool, change, message):
@@ -164,10 +168,26 @@ def test_values_whose_counts_are_lost_are_refused(tool, change, message):
     assert np.array_equal(found(adata), counts)
 
 
+def test_smoothing_is_seen_in_a_small_panel():
+    assert "less noise" in read_values(holding(pooled(drawn(1000, 33))), None, Backend.of()).flaw
+
+
+def test_a_layer_of_unspliced_counts_is_not_the_counts():
+    counts = drawn()
+    adata = holding(np.log1p(per_cell(counts)), layers={"raw_unspliced": counts // 3})
+    assert np.isclose(found(adata), counts).mean() > 0.99
+
+
 def test_counts_of_equal_depth_are_not_taken_for_corrected_ones():
     rng, counts = np.random.default_rng(0), drawn(1500, 200).astype(int)
     downsampled = [rng.multivariate_hypergeometric(y, min(y.sum(), 150)) for y in counts]
-    for values in (np.array(downsampled), drawn(1500, 200, spread=0), drawn(1500, 200, spread=0.2)):
+    filtered = np.array(downsampled)[:, np.argsort(counts.sum(axis=0))[10:]]
+    for values in (
+        np.array(downsampled),
+        filtered,
+        drawn(1500, 200, spread=0),
+        drawn(1500, 200, spread=0.2),
+    ):
         assert read_values(holding(values), None, Backend.of()).flaw is None
 
 

@@ -30,10 +30,18 @@ def sample_column(adata, **options):
     "name",
     [
         *("sample", "orig.ident", "donor_id", "library_id", "Patient", "sampleID", "slide_ID"),
-        *("Run_Tissue_name", "brain_section_label", "Animal_ID", "TMA_core", "region"),
+        *(
+            "Run_Tissue_name",
+            "brain_section_label",
+            "Animal_ID",
+            "TMA_core",
+            "region",
+            "case_id",
+            "condition",
+        ),
     ],
 )
-@pytest.mark.parametrize("apart", [0, 2])
+@pytest.mark.parametrize("apart", [0, 0.65, 2])
 def test_sample_columns_are_known(name, apart):
     adata = holding(**{name: HALF})
     adata.obsm["spatial"][:, 0] += apart * HALF
@@ -50,6 +58,12 @@ def test_other_columns_are_not_samples(name):
 def test_a_column_that_divides_one_slice_is_no_sample(name):
     rings = np.linalg.norm(holding().obsm["spatial"] - 0.5, axis=1) // 0.2
     assert sample_column(holding(**{name: rings})) is None
+
+
+def test_fields_that_do_not_touch_are_slices():
+    adata = holding(fov=HALF)
+    adata.obsm["spatial"][:, 0] += 2 * HALF
+    assert sample_column(adata) == "fov"
 
 
 def test_columns_that_are_declared_are_samples():
@@ -99,6 +113,8 @@ def test_coordinates_that_are_local_to_each_field(where):
             jx.tl.cssn(adata)
         assert sample_column(adata, sample_key="fov") == "fov"
         return
+    adata.obs["element"] = adata.obs["fov"]
+    adata.uns["spatialdata_attrs"] = {"region_key": "element"}
     if where == "obs":
         adata.obs[["CenterX_global_px", "CenterY_global_px"]] = places
     else:
