@@ -2,31 +2,22 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
 from jcoexp.io.protection import ZARR_METADATA
 
-MATRIX = re.compile(r"matri(x|ces)|cell_by_gene|exprMat|\.mtx|\.h5\b", re.IGNORECASE)
-COMPANION = re.compile(
-    r"(.*?)(barcodes|features|genes|cells|(cell_)?metadata|(tissue_|fov_)?positions|scalefactors"
-    r"|spatial).*?(?P<table>\.(csv|tsv|txt|parquet|json)(\.\w+)?)?",
-    re.IGNORECASE,
-)
-"""What instruments write beside a matrix, after a prefix that the matrix has too."""
 LOGS = (".log", ".out", ".err", ".pyc")
 RUN_FILES = ("run.json", "results.csv", "summary.csv", "summary.png", "trials")
 
 
 def input_files(path: Path) -> list[Path]:
-    """A file or all of a folder, and for an instrument's matrix the tables beside it.
+    """A file or all of a folder, and the tables beside it that are read with its matrix."""
+    from jcoexp.io.readers.instruments import companions
 
-    This errs towards too many, so that it holds for every reader.
-    """
     path = Path(os.path.normpath(path.expanduser().absolute()))
-    return sorted({file for each in (path, *_companions(path)) for file in _files(each)})
+    return sorted({file for each in (path, *companions(path)) for file in _files(each)})
 
 
 def contents(path: Path) -> dict[str, str]:
@@ -38,19 +29,6 @@ def is_run_folder(folder: Path) -> bool:
     """Whether ``jx.run`` has written here."""
     mark = folder / "run.json"
     return mark.is_file() and b'"jcoexp_run"' in mark.read_bytes()
-
-
-def _companions(matrix: Path) -> Iterator[Path]:
-    if not (MATRIX.search(matrix.name) and matrix.exists()):
-        return
-    for entry in matrix.parent.iterdir():
-        found = COMPANION.fullmatch(entry.name)
-        if not (found and found[1].strip("._- ") in matrix.name):
-            continue
-        if "spatial" in entry.name.lower() if entry.is_dir() else found["table"]:
-            yield entry
-    if matrix.is_file():  # filtered_feature_bc_matrix/matrix.mtx has spatial/ beside its folder
-        yield from _companions(matrix.parent)
 
 
 def _files(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from jcoexp.io.readers.expression import read_expression
 from jcoexp.io.readers.grid import is_table
 from jcoexp.io.readers.join import annotate
 from jcoexp.io.readers.report import leave_out_cells, leave_out_features
-from jcoexp.io.readers.tenx import read_h5, read_mtx
+from jcoexp.io.readers.tenx import mtx_tables, read_h5, read_mtx
 from jcoexp.options import ReadOptions
 
 log = logging.getLogger("jcoexp")
@@ -69,9 +70,7 @@ def read_output(path: Path, options: ReadOptions) -> ad.AnnData:
         for role, file in found.items():
             adata = annotate(adata, file, role, options)
         return adata
-    file = path
-    while file.is_dir():
-        file = _matrix_in(file)
+    file = _matrix_file(path)
     cells = None if options.coordinates else _cell_table(file)
     if is_table(file):
         adata = read_expression(file, options.replace(coordinates=cells) if cells else options)
@@ -98,6 +97,21 @@ def read_output(path: Path, options: ReadOptions) -> ad.AnnData:
         outside = adata.obs["in_tissue"].to_numpy() == 0
         adata = leave_out_cells(adata, outside, "spots outside the tissue")
     return adata
+
+
+def companions(path: Path) -> list[Path]:
+    """The files that `read_output` opens with the matrix at ``path``, wherever they lie."""
+    found: list[Path] = []
+    with suppress(InputError, OSError):  # reading reports these
+        file = _matrix_file(path)
+        if ".mtx" in file.suffixes[-2:]:
+            found += [each for choices in mtx_tables(file) for each in choices if each.is_file()]
+        found += filter(None, [_cell_table(file, warn=False)])
+    return found
+
+
+def _matrix_file(path: Path) -> Path:
+    return _matrix_file(_matrix_in(path)) if path.is_dir() else path
 
 
 def _named_tables(folder: Path) -> dict[str, Path]:
@@ -160,11 +174,11 @@ def _matrix_in(folder: Path) -> Path:
     )
 
 
-def _cell_table(matrix: Path) -> Path | None:
+def _cell_table(matrix: Path, warn: bool = True) -> Path | None:
     """The table of cells that is named for the matrix's sample, or that can be no other's."""
     folder = matrix.absolute().parent
     if ".mtx" in matrix.suffixes and _layout(folder):
-        return _cell_table(folder)
+        return _cell_table(folder, warn)
     if (known := _layout(matrix)) is None:
         return None
     layout, sample = known
@@ -185,6 +199,6 @@ def _cell_table(matrix: Path) -> Path | None:
                 f"{found} may belong to {matrix.name} or to {listing(others)}. Pass coordinates= "
                 "this sample's table, or give each sample a folder of its own."
             )
-    elif len(layout.cells) == 1:
+    elif warn and len(layout.cells) == 1:
         log.warning(f"{layout.cells[0]}.csv is not beside {matrix}, so there are no coordinates.")
     return found

@@ -62,22 +62,29 @@ def _genome(path: Path, file: h5py.File, options: ReadOptions) -> str:
     return options.genome or genomes[0]
 
 
+def mtx_tables(path: Path) -> list[list[Path]]:
+    """The names that a matrix's barcodes and its features may have, in order of preference."""
+    stem = path.name.rpartition(".mtx")[0]
+    before, word, after = stem.rpartition("matrix")
+    around = [(before, after)] if word else []
+    around += [(f"{stem}_", ""), (f"{stem}.", ""), *([] if word else [("", "")])]
+    return [
+        [path.with_name(f"{a}{k}{b}.tsv{z}") for a, b in around for k in kinds for z in (".gz", "")]
+        for kinds in (["barcodes"], ["features", "genes"])
+    ]
+
+
 def read_mtx(path: Path, options: ReadOptions) -> ad.AnnData:
-    """A ``matrix.mtx``, with the barcodes and features beside it that have its prefix."""
+    """A ``matrix.mtx``, with its `mtx_tables`."""
     from scipy.io import mmread
 
-    def beside(*kinds: str) -> pd.DataFrame:
-        stem = path.name.rpartition(".mtx")[0]
-        before, word, after = stem.rpartition("matrix")
-        around = [(before, after)] if word else []
-        around += [(f"{stem}_", ""), (f"{stem}.", ""), *([] if word else [("", "")])]
-        choices = [f"{a}{k}{b}.tsv{end}" for a, b in around for k in kinds for end in (".gz", "")]
-        for file in filter(Path.is_file, map(path.with_name, choices)):
+    def first(choices: list[Path]) -> pd.DataFrame:
+        for file in filter(Path.is_file, choices):
             return pd.read_csv(file, sep="\t", header=None, dtype=object, na_filter=False)
-        raise InputError(f"{path} needs one of {listing(choices[: 2 * len(kinds)])} beside it.")
+        raise InputError(f"{path} needs one of {listing(f.name for f in choices[:4])} beside it.")
 
     try:
-        barcodes, listed = beside("barcodes")[0].to_numpy(), beside("features", "genes")
+        barcodes, listed = map(first, mtx_tables(path))
         matrix = sparse.csr_matrix(mmread(path, spmatrix=False).T, dtype=np.float32)
     except InputError:
         raise
@@ -90,7 +97,7 @@ def read_mtx(path: Path, options: ReadOptions) -> ad.AnnData:
         and not _has_prefix(listed[0], options.genome).any()
     ):
         features["genome"] = options.genome  # before Cell Ranger 3, each had a folder
-    return _assembled(path, matrix, barcodes, features, options)
+    return _assembled(path, matrix, barcodes[0].to_numpy(), features, options)
 
 
 def _assembled(
