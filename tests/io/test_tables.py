@@ -40,6 +40,9 @@ SAVED = {
     "write.csv2": '""' + EUROPEAN.removeprefix("gene").replace("NA", '"NA"'),
     "all quoted": '"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"',
     "spaces": CLEAN.replace(",", " , "),
+    "spaces before quotes": CLEAN.replace(",1200", ', "1,200"').replace(",cell_2", ', "cell_2"'),
+    "aligned with spaces": R_STYLE.replace(" ", "   ").replace("\n", " \n  "),
+    "empty fields after some rows": CLEAN.replace("1200", "1200,,").replace("-0.5", "-0.5,"),
     "empty columns": "," + CLEAN.replace("\n", ",\n,"),
     "total": CLEAN + "Total,5.5,2.25,1207.5\n",
     "transposed": pd.DataFrame(VALUES, CELLS, GENES).to_csv(),
@@ -138,6 +141,8 @@ def test_a_mark_that_could_be_either_is_asked_for(file, text, point, comma):
         (CLEAN[:-3], "Line 5 .* 3 fields where the table has 4"),
         (CLEAN.replace("1200", "1,200"), "Line 2 .* 5 fields"),
         (CLEAN.replace("Sst", '"Sst'), "Line 5 .* not closed"),
+        (CLEAN.replace("2.25,1", '2.25,"1'), "Line 3 .* not closed"),
+        (CLEAN.replace("cell_2", '"cell_2'), "Line 1 .* not closed"),
         (CLEAN.replace("Sst", "Gad2"), "duplicate gene names: 'Gad2'.*unique_genes=True"),
         ("cell,A,B\n1.1E+17,1,2\n1.1E+17,3,4\n", "spreadsheet has rounded the ids"),
         (CLEAN.partition("\n")[2], "no header"),
@@ -244,6 +249,24 @@ def test_a_cell_with_no_position_is_left_out(file):
 def test_coordinates_that_cannot_be_joined(file, text, message):
     with pytest.raises(jx.InputError, match=message):
         jx.read(file(CLEAN), coordinates=file(text, "xy.csv"))
+
+
+def test_rows_and_line_numbers_do_not_depend_on_the_blocks(file, monkeypatch):
+    monkeypatch.setattr(grid, "BLOCK_CHARACTERS", 16)
+    text = "cell,note,A,B\n" + "".join(f'c{k},"a,\nb",{k},1{"," * (k % 3)}\n' for k in range(40))
+    adata = jx.read(file(text))
+    assert adata.to_df()["A"].to_dict() == {f"c{k}": k for k in range(40)}
+    assert set(adata.obs["note"]) == {"a,\nb"}
+    text = "Title\n\ncell,A,B\n" + "".join(f"c{k},{k},1\n\n" for k in range(40))
+    with pytest.raises(jx.InputError, match="'one' in line 84, column 'B'"):
+        jx.read(file(text + "last,0,one\n"))
+
+
+def test_numbers_in_doubt_among_labels_are_reported(file, caplog):
+    labels = file('cell,depth\ncell_1,"2,494"\ncell_2,980\n', "l.csv")
+    assert jx.read(file(CLEAN), labels=labels).obs["depth"].iloc[0] == "2,494"
+    assert "Read the column 'depth' as text" in caplog.text
+    assert jx.read(file(CLEAN), labels=labels, decimal="point").obs["depth"].iloc[0] == 2494
 
 
 def test_a_large_table_is_read_in_blocks_and_stays_sparse(file, monkeypatch):

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from contextlib import closing, suppress
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,20 +13,16 @@ import pyarrow.compute as pc
 
 from jcoexp.errors import InputError, listing
 from jcoexp.io.readers import names
-from jcoexp.io.readers.grid import Grid, is_table, tidy
-from jcoexp.io.readers.numbers import NUMBER, NumberReader
+from jcoexp.io.readers.grid import Grid, is_table, open_grid, tidy
+from jcoexp.io.readers.numbers import MISSING, NUMBER, NumberReader
 from jcoexp.options import ReadOptions
 
 log = logging.getLogger("jcoexp")
 
+VISIUM = "barcode in_tissue array_row array_col pxl_row_in_fullres pxl_col_in_fullres"
 UNNAMED_COLUMNS = {
-    ("coordinates", 3): "cell x y",
-    ("coordinates", 4): "cell x y z",
-    (
-        "coordinates",
-        6,
-    ): "barcode in_tissue array_row array_col pxl_row_in_fullres pxl_col_in_fullres",
-    ("labels", 2): "cell cell_type",
+    "coordinates": {3: "cell x y", 4: "cell x y z", 6: VISIUM},
+    "labels": {2: "cell cell_type"},
 }
 """The columns of a table that has no header, by its role and its width."""
 
@@ -71,10 +66,14 @@ class Annotations:
         # Leading zeros and very many digits would not survive as numbers.
         codes = pc.match_substring_regex(self.columns[name], r"^\s*(0\d+|\d{16,})\s*$")
         if not names.LABEL.fullmatch(name) and not pc.any(codes).as_py():
-            with suppress(InputError):
-                values = copy(self.numbers)(self.columns[name], str)  # text must not set the mark
+            try:
+                numbers = copy(self.numbers)  # text must not set the mark
+                values = numbers(self.columns[name], lambda _: f"the column {name!r}")
                 whole = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
                 return values.astype(np.int64) if whole else values
+            except InputError as error:
+                if all(t in MISSING or NUMBER.fullmatch(t) for t in self.ids(name).unique()):
+                    log.warning(f"Read the column {name!r} as text. {error}")
         text = self.ids(name)
         if missing and (n_missing := (text == missing).sum()):
             log.warning(
@@ -99,14 +98,17 @@ def read_annotations(path: Path, role: str, cells: pd.Index, options: ReadOption
         return _read_parquet(path)
     if not is_table(path):
         raise InputError(f"{role}={str(path)!r} must be a CSV, TSV, xlsx or Parquet table.")
-    with closing(Grid(path, options, role)) as grid:
+    with open_grid(path, options, role) as grid:
         titles, first = grid.titles(grid.used), grid.header[grid.used[0]]
         numeric = role == "coordinates" and first and all(map(NUMBER.fullmatch, titles[1:]))
         is_cell = first in cells or names.COSMX_ID.fullmatch(first)
         headless = numeric or (is_cell and not names.ID.fullmatch(first))
-        if headless and not (titles := UNNAMED_COLUMNS.get((role, len(titles)), "").split()):
+        if headless and not (titles := UNNAMED_COLUMNS.get(role, {}).get(len(titles), "").split()):
             raise InputError(f"{path} has no header. Add a first row that names its columns.")
-        blocks = [grid.columns(fields, grid.used) for _, fields in grid.blocks(not headless)]
+        blocks = [
+            [texts.take(codes[:, k]) for k in grid.used]
+            for _, codes, texts in grid.blocks(not headless)
+        ]
     return Annotations.from_blocks(grid, titles, blocks)
 
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import closing
 from itertools import takewhile
 from pathlib import Path
 from string import digits
@@ -11,13 +10,12 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from jcoexp.errors import InputError, listing
 from jcoexp.io.readers import names
 from jcoexp.io.readers.annotations import Annotations, read_annotations
-from jcoexp.io.readers.grid import Grid
+from jcoexp.io.readers.grid import Grid, open_grid
 from jcoexp.io.readers.join import match_rows, name_cell_types
 from jcoexp.io.readers.numbers import MISSING, NUMBER
 from jcoexp.io.readers.report import leave_out_cells
@@ -34,7 +32,7 @@ def read_expression(path: Path, options: ReadOptions) -> ad.AnnData:
 
     Columns of text, coordinates and the like become annotations of the rows.
     """
-    with closing(Grid(path, options)) as grid:
+    with open_grid(path, options) as grid:
         matrix, columns, table = _parse(grid, options)
     key = _id_column(table, options)
     rows = table.ids(key) if key else pd.RangeIndex(1, matrix.shape[0] + 1).astype(str)
@@ -81,9 +79,9 @@ def _parse(grid: Grid, options: ReadOptions) -> tuple[sparse.csr_matrix, pd.Inde
     if grid.head:
         _require_names(grid, columns)
     matrices, texts = [], []
-    for lines, fields in grid.blocks():
-        matrices.append(_values(grid, lines, fields, measured))
-        texts.append(grid.columns(fields, described))
+    for lines, codes, distinct in grid.blocks():
+        matrices.append(_values(grid, lines, columns, codes.take(measured, 1), distinct))
+        texts.append([distinct.take(codes[:, k]) for k in described])
     table = Annotations.from_blocks(grid, grid.titles(described), texts)
     return sparse.vstack(matrices, "csr"), columns, table
 
@@ -176,25 +174,21 @@ def _require_names(grid: Grid, columns: pd.Index) -> None:
 
 
 def _values(
-    grid: Grid, lines: list[int], fields: pa.Array, measured: np.ndarray
+    grid: Grid, lines: np.ndarray, columns: pd.Index, codes: np.ndarray, texts: pa.Array
 ) -> sparse.csr_matrix:
-    """Most fields are zeros, which are found by comparison and never parsed."""
-    width, n_rows = len(grid.header), len(lines)
-    target = np.full(width, -1, np.int32)
-    target[measured] = np.arange(len(measured))
-    wanted = np.asarray(pc.not_equal(fields, "0")).reshape(n_rows, width) & (target >= 0)
-    places = np.flatnonzero(wanted)
+    """The numbers that the codes stand for. Other columns' texts are no evidence of the mark."""
+    values, wanted = np.zeros(len(texts), np.float32), np.zeros(len(texts), bool)
+    wanted[codes] = True
 
     def place(k: int) -> str:
-        row, column = divmod(places[k], width)
-        return f"line {lines[row]}, column {grid.header[column]!r}"
+        row, column = np.argwhere(codes == np.flatnonzero(wanted)[k])[0]
+        return f"line {lines[row]}, column {columns[column]!r}"
 
     with np.errstate(over="ignore"):
-        values = grid.numbers(fields.take(places), place).astype(np.float32)
-    starts = np.searchsorted(places, np.arange(n_rows + 1) * width)
-    matrix = sparse.csr_matrix((values, target[places % width], starts), (n_rows, len(measured)))
-    matrix.eliminate_zeros()
-    return matrix
+        values[wanted] = grid.numbers(texts.filter(wanted), place)
+    kept = np.flatnonzero((values != 0)[codes])
+    starts = np.searchsorted(kept, np.arange(len(codes) + 1) * len(columns))
+    return sparse.csr_matrix((values[codes.take(kept)], kept % len(columns), starts), codes.shape)
 
 
 def _id_column(table: Annotations, options: ReadOptions) -> str | None:

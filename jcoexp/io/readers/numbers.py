@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -31,26 +33,21 @@ class NumberReader:
 
     def __call__(self, texts: pa.Array, place: Callable[[int], str]) -> np.ndarray:
         """Float64 values, NaN where missing. ``place(k)`` says where the k-th text stands."""
-        self.learn(texts, place)
-        try:
-            if self._mark != ",":
+        self._learn(texts, place)
+        if self._mark != ",":
+            with suppress(pa.ArrowInvalid):
                 return pc.cast(texts, pa.float64()).to_numpy()
-        except pa.ArrowInvalid:
-            pass
-        encoded = texts.dictionary_encode()  # counts repeat, so few texts need the slower path
-        plain, codes = self._plain(encoded.dictionary), encoded.indices.to_numpy()
-        try:
-            return pc.cast(plain, pa.float64()).to_numpy()[codes]
-        except pa.ArrowInvalid:
-            valid = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf(inity)?|nan))$"
-            first = int(np.argmin(np.asarray(pc.match_substring_regex(plain, valid))[codes]))
-            comma = " with a decimal comma" if self._mark == "," else ""
-            raise InputError(
-                f"{self._path} has {texts[first].as_py()[:40]!r} in {place(first)}, which is no "
-                f"number{comma}. Mend or remove it."
-            ) from None
+        plain = self._plain(texts)
+        with suppress(pa.ArrowInvalid):
+            return pc.cast(plain, pa.float64()).to_numpy()
+        text = plain.to_pandas().str.lower()
+        first = int((pd.to_numeric(text, errors="coerce").isna() & (text != "nan")).argmax())
+        raise InputError(
+            f"{self._path} has {texts[first].as_py()[:40]!r} in {place(first)}, which is no "
+            f"number{' with a decimal comma' * (self._mark == ',')}. Mend or remove it."
+        )
 
-    def learn(self, texts: pa.Array, place: Callable[[int], str]) -> None:
+    def _learn(self, texts: pa.Array, place: Callable[[int], str]) -> None:
         """Settle the decimal mark if these texts have one, or raise if it could be either."""
         characters = b"" if self._mark else texts.buffers()[2].to_pybytes()
         marks = [mark for mark in OTHER if mark.encode() in characters]
@@ -81,10 +78,7 @@ class NumberReader:
         texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), "−", "-")
         between = OTHER[mark] + SPACES
         grouped = pc.match_substring_regex(texts, rf"^{_grouped(between)}([{mark}]\d*)?$")
-        if pc.any(grouped).as_py():
-            texts = pc.if_else(
-                grouped, pc.replace_substring_regex(texts, f"[{between}]", ""), texts
-            )
+        texts = pc.if_else(grouped, pc.replace_substring_regex(texts, f"[{between}]", ""), texts)
         if mark == ",":
             texts = pc.replace_substring(pc.replace_substring(texts, ".", "?"), ",", ".")
         return pc.if_else(pc.is_in(texts, pa.array(MISSING)), "nan", texts)
