@@ -7,7 +7,10 @@ import jax
 import numpy as np
 
 from jcoexp import cssn, pairs, sclm
-from jcoexp.devices import Backend
+from jcoexp.cssn.normalize import Source, standardized
+from jcoexp.cssn.sampling import Sample
+from jcoexp.cssn.tissue import Streamed
+from jcoexp.devices import Backend, Blocks
 from jcoexp.options import FitOptions
 from jcoexp.sclm.rounds import cell_pass, gene_pass
 from jcoexp.sclm.state import State
@@ -51,13 +54,39 @@ class Example(NamedTuple):
         )
         return cls(counts, labels, coordinates)
 
-    def networks(self, backend: Backend, prior: str = "neighbourhood") -> pairs.Sweep:
-        """CSSN on the log CPM, ready for any query."""
-        expression = cssn.Expression(
-            self.counts, self.labels, self.counts @ np.ones(self.counts.shape[1])
+    def networks(self, backend: Backend, method: str = "paper") -> pairs.Sweep:
+        """CSSN by one of its methods, ready for any query."""
+        parts, (n_cells, n_genes) = cssn.METHODS[method], self.counts.shape
+        observed, draw = np.ones(n_cells, bool), np.random.default_rng(0).random(n_cells)
+        blocks, sample = (
+            Blocks(self.counts, self.labels, backend),
+            Sample.stratified(self.labels, observed, draw, n_genes),
         )
-        tissue = cssn.Tissue.of(expression, cssn.Neighbourhoods.of(self.coordinates, 70), backend)
-        return pairs.Sweep(cssn.fit(tissue, prior=cssn.PRIORS[prior]), None, backend)
+        source = Source(
+            blocks,
+            self.labels,
+            self.counts @ np.ones(n_genes),
+            True,
+            None,
+            False,
+            observed,
+            draw,
+            sample,
+        )
+        cells, model = parts.normalize(source)
+        expression = cssn.Expression(self.counts, cells, standardized(source, cells, model))
+        around = cssn.Neighbourhoods.of(self.coordinates, 70)
+        values, shares = (
+            Streamed(expression, blocks, observed),
+            around.composition(self.labels, backend),
+        )
+        with backend.active():
+            fitted = cssn.estimate(
+                cssn.Tissue.from_values(values, around, sample, shares), method=parts
+            )
+        return pairs.Sweep(
+            cssn.FactoredNetworks.from_fit(expression, fitted, backend), None, backend
+        )
 
     def datasets(self, backend: Backend) -> sclm.Counts:
         return sclm.Counts(self.counts, self.labels, backend)
@@ -77,12 +106,12 @@ def differences(backend: Backend) -> Iterator[Difference]:
     """Run both methods with ``backend``, and on one CPU device at the same precision."""
     cpu = Backend(tuple(jax.local_devices(backend="cpu")[:1]), backend.dtype, 10**9)
     example = Example.of(n_cells=601, n_genes=60, n_labels=3, n_modules=4, mean=5)
-    for prior in ("neighbourhood", "learned"):
+    for method in cssn.METHODS:
         here, there = (
-            pairs.scores(example.networks(each, prior), np.arange(len(example.labels)))
+            pairs.scores(example.networks(each, method), np.arange(len(example.labels)))
             for each in (cpu, backend)
         )
-        yield Difference(f"CSSN correlations, {prior}", np.abs(here - there).max(), 1e-5)
+        yield Difference(f"CSSN correlations, {method}", np.abs(here - there).max(), 1e-5)
 
     both, paper = [example.datasets(each) for each in (cpu, backend)], FitOptions(method="paper")
     chosen = [sclm.choose_modules(counts, [4], paper) for counts in both]

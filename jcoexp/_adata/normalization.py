@@ -1,92 +1,124 @@
-"""How ``jx.tl.cssn`` normalises its values."""
+"""Which normaliser ``jx.tl.cssn`` applies, and what it is given."""
 
 import logging
-from dataclasses import replace
+from typing import Any
 
 import anndata as ad
 import numpy as np
 
+from jcoexp._adata.contents import sample_cells, sample_of
 from jcoexp._adata.covariates import Covariates
+from jcoexp._adata.matrices import Linked
 from jcoexp._adata.values import Values, not_counts, size_factors
-from jcoexp.cssn import Expression, Neighbourhoods
-from jcoexp.cssn.features import type_slices
-from jcoexp.cssn.panel import LARGEST_PANEL, with_panel, with_steady_size
-from jcoexp.cssn.residuals import Residuals, with_counts, with_means
-from jcoexp.devices import Backend
+from jcoexp.cssn import METHODS, NORMALIZERS, Expression, Neighbourhoods
+from jcoexp.cssn.normalize import Source, as_given, cpm, residuals, standardized
+from jcoexp.cssn.sampling import Sample
+from jcoexp.cssn.testing.features import type_slices
+from jcoexp.cssn.tissue import Streamed
+from jcoexp.devices import Backend, Blocks, Matrix, in_memory
 from jcoexp.errors import InputError
+from jcoexp.options import Part
 from jcoexp.options.cssn import TissueOptions
 
 log = logging.getLogger("jcoexp")
 
-NAMES = {"none": "none", "cpm": "log2(1 + CPM)", "residuals": "Pearson residuals"}
+NAMES: dict[Any, str] = {as_given: "none", cpm: "log2(1 + CPM)", residuals: "Pearson residuals"}
 MOST_COVARIATES = 100
 
 
-def normalization(values: Values, settings: TissueOptions) -> str:
-    """Which of `NAMES` applies."""
-    chosen: str = settings.normalize
-    key = settings.size_factor_key
-    if chosen == "auto" and not settings.adaptive:
-        chosen = "cpm" if values.raw_counts else "none"
-    elif chosen == "auto":
-        if values.contents.from_counts and values.flaw:
+def choose_normalizer(values: Values, settings: TissueOptions) -> Part:
+    """The one that ``settings`` name, or that suits the values."""
+    chosen, key = settings.normalize, settings.size_factor_key
+    if chosen == "auto":
+        if settings.adaptive and values.contents.from_counts and values.flaw:
             raise not_counts(values, "pass normalize='none' to analyse the values as they are")
-        chosen = "residuals" if values.contents.from_counts else "none"
-    if chosen == "none" and key is not None:
+        counts = values.contents.from_counts if settings.adaptive else values.raw_counts
+        chosen = (
+            METHODS["adaptive" if settings.adaptive else "paper"].normalize if counts else "none"
+        )
+    part = Part.resolve(chosen, NORMALIZERS, "normalize")
+    if part.function is as_given and key is not None:
         raise InputError(
             f"size_factor_key={key!r} would have no effect, because {values.name} is used as "
             "it is. Pass normalize='residuals' or 'cpm', or leave the size factors out."
         )
-    if chosen != "none" and values.lowest < 0:
-        raise InputError(
-            f"normalize={chosen!r} needs counts, but {values.name} has negative values."
-        )
-    if chosen == "cpm" and settings.covariates:
+    if part.function in {cpm, residuals}:
+        if values.lowest < 0:
+            raise InputError(
+                f"normalize={part.short_name!r} needs counts, but {values.name} has negative values."
+            )
+        log.info(f"{values.name} holds counts, which are analysed as {NAMES[part.function]}.")
+    if part.function is cpm and settings.covariates:
         raise InputError("covariates do not work on log2(1 + CPM). Pass normalize='residuals'.")
-    if chosen != "none":
-        log.info(f"{values.name} holds counts, which are analysed as {NAMES[chosen]}.")
-    return chosen
+    return part
 
 
 def normalized(
-    expression: Expression,
-    kind: str,
+    normalizer: Part,
     *,
     adata: ad.AnnData,
     values: Values,
     genes: np.ndarray,
+    types: np.ndarray,
     slices: np.ndarray,
+    observed: np.ndarray,
     draw: np.ndarray,
     settings: TissueOptions,
     backend: Backend,
     around: Neighbourhoods | None,
-) -> Expression:
-    """``expression``, which holds those ``genes`` of ``values``, with its normalisation fitted."""
-    depth = values.totals
+) -> tuple[Streamed, Sample]:
+    """Those ``genes`` of ``values``, standardised, and the sample of cells that a fit may hold.
+
+    Given who is ``around`` whom, the values suit a comparison of cells with their neighbours.
+    """
+    depth, own_depth = values.totals, settings.size_factor_key is None
     if settings.size_factor_key is not None:
         factors = size_factors(adata, settings.size_factor_key, values)
         depth = factors * (depth.mean() / factors.mean())
-    if kind == "cpm":
-        return replace(expression, depth=depth)
-
     columns = Covariates.of(adata.obs, settings.covariates, MOST_COVARIATES, "sample_key")
     covariates = columns.standardised.astype(np.float32) if columns.table.size else None
-    observed = expression.observed
-    centred = covariates is not None or (settings.adaptive and bool(slices.any()))
-    if kind == "none" and not centred:
-        return expression
-    model = Residuals(type_slices(expression.types, slices), covariates=covariates)
-    # A small panel's total is corrected with all its genes, whichever of them are analysed.
-    panel = kind == "residuals" and settings.size_factor_key is None and values.own_totals
-    panel &= adata.n_vars <= LARGEST_PANEL
-    source = values.matrix if panel else expression.values
-    if kind == "residuals":
-        model = with_counts(replace(model, size=depth), source, observed, backend)
-    if panel:
-        model = with_counts(with_steady_size(model, source, backend), source, observed, backend)
-    if centred:
-        model = with_means(model, source, observed, backend)
-    if panel:
-        model = with_panel(model, source, expression.types, observed, draw, backend, around)
-        model = model.of_genes(genes)
-    return replace(expression, residuals=model)
+    centred = settings.adaptive and bool(slices.any())
+    by_slice = normalizer.function is not cpm and (
+        normalizer.function is not as_given or centred or covariates is not None
+    )
+    groups = type_slices(types, slices) if by_slice else types
+
+    # The genes that make up most of a total are normalised too, whichever of them are analysed.
+    fitted = genes
+    if own_depth and len(genes) < adata.n_vars and normalizer.options.get("n_closure_genes"):
+        abundance = np.sqrt(sample_of(values.matrix, _lowest(draw, adata.n_vars))).sum(axis=0)
+        ranked = np.lexsort((adata.var_names, -abundance))
+        fitted = np.union1d(genes, ranked[: normalizer.options["n_closure_genes"]])
+    sample = Sample.stratified(types, observed, draw, len(fitted))
+    blocks = Blocks(_columns(values, fitted, backend), groups, backend)
+    partners = None if around is None else _partners(sample, around)
+    source = Source(
+        blocks, types, depth, own_depth, covariates, centred, observed, draw, sample, partners
+    )
+    cells, model = normalizer(source)
+    model = standardized(source, cells, model)
+    if len(fitted) > len(genes):
+        blocks = Blocks(_columns(values, genes, backend), groups, backend)
+        model = model.of_genes(np.searchsorted(fitted, genes))
+    return Streamed(Expression(blocks.matrix, cells, model), blocks, observed), sample
+
+
+def _lowest(draw: np.ndarray, n_genes: int) -> np.ndarray:
+    return np.sort(np.argsort(draw)[: len(sample_cells(len(draw), n_genes))])
+
+
+def _columns(values: Values, genes: np.ndarray, backend: Backend) -> Matrix:
+    if in_memory(values.matrix):
+        return values.load(genes, backend.dtype, slice(None), copy=True)
+    return Linked(values.matrix, genes)
+
+
+def _partners(sample: Sample, around: Neighbourhoods) -> np.ndarray:
+    """The position in the sample of each one's nearest sampled cell of its type and slice, or −1."""
+    cells = np.asarray(sample.cells)
+    partners, position = np.full(len(cells), -1), np.full(len(around.slices) + 1, -1)
+    position[cells[cells >= 0]] = np.flatnonzero(cells >= 0)
+    for members in np.asarray(sample.members):
+        own = members[members >= 0]
+        partners[own] = position[around.nearest(cells[own], cells[own])]
+    return partners

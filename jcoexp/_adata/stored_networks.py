@@ -6,6 +6,7 @@ follow any subsetting or reordering. What all cells share is in ``uns``, in the 
 
 import zlib
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 import anndata as ad
@@ -18,12 +19,12 @@ from jcoexp._adata.matrices import Linked, find_matrix, row_checksums
 from jcoexp._adata.record import open_record, slot
 from jcoexp._adata.recovery import Recovered
 from jcoexp.cssn import Expression, FactoredNetworks, Neighbourhoods
-from jcoexp.cssn.expression import Standardizer
-from jcoexp.cssn.residuals import PER_CELL, SHARED, Residuals
+from jcoexp.cssn.normalize import Cells, Normalization
 from jcoexp.devices import processes
 from jcoexp.errors import InputError
 
 AXES = ["x", "y", "z"]
+SHARED = [field.name for field in fields(Normalization)]
 OPTIONAL = ("errors", "expressed")
 
 
@@ -48,21 +49,18 @@ def network_slots(
     record: dict[str, Any],
 ) -> dict[str, dict[str, Any]]:
     """What to store. ``genes`` are the positions in ``adata`` of the fitted genes."""
-    expression, standardizer = networks.expression, networks.standardizer
+    expression, model = networks.expression, networks.expression.normalization
     stamp = 0
-    for array in (standardizer.mean, standardizer.deviation, networks.components):
+    for array in (model.mean, model.deviation, networks.components):
         stamp = zlib.crc32(np.ascontiguousarray(array).data, stamp)
     cells = {
         "fit": np.full(adata.n_obs, stamp, np.uint32),
         "position": np.arange(adata.n_obs),
-        "type": expression.types,
         "slice": neighbourhoods.slices,
         "prior_strength": networks.prior_strength,
         **dict(zip(AXES, neighbourhoods.coordinates.T, strict=False)),
-        **({} if expression.depth is None else {"depth": expression.depth}),
     }
-    residuals = expression.residuals
-    per_cell = residuals.arrays(PER_CELL) if residuals else {}
+    per_cell = {k: np.asarray(v) for k, v in expression.cells._asdict().items() if v is not None}
     covariates = per_cell.pop("covariates", np.zeros((0, 0)))
     cells |= per_cell | {f"covariate{k}": column for k, column in enumerate(covariates.T)}
     values = {f"{key}_values": expression.values}
@@ -76,11 +74,9 @@ def network_slots(
     shared = {
         "fit": stamp,
         "genes": adata.var_names[genes].to_numpy(object),
-        "mean": standardizer.mean,
-        "deviation": standardizer.deviation,
         "components": networks.components,
         **{k: getattr(networks, k) for k in OPTIONAL if getattr(networks, k) is not None},
-        **(residuals.arrays(SHARED) if residuals else {}),
+        **{k: np.asarray(getattr(model, k)) for k in SHARED if getattr(model, k) is not None},
         "neighbourhood": neighbourhoods.kind,
         "m_info": neighbourhoods.m_info,
         "radius": neighbourhoods.radius,
@@ -120,8 +116,7 @@ def load_networks(adata: ad.AnnData, key: str) -> StoredNetworks:
         values = slot(adata, "obsm", f"{key}_values", "cssn")
         values = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
     networks = FactoredNetworks(
-        Expression(values, column["type"], column.get("depth"), None, _residuals(column, record)),
-        Standardizer(np.asarray(record["mean"]), np.asarray(record["deviation"])),
+        _expression(values, column, record),
         np.asarray(weights),
         np.asarray(record["components"]),
         column["prior_strength"],
@@ -141,15 +136,15 @@ def load_networks(adata: ad.AnnData, key: str) -> StoredNetworks:
     return StoredNetworks(networks, neighbourhoods, genes, complete, record)
 
 
-def _residuals(column: dict[str, np.ndarray], record: Mapping[str, Any]) -> Residuals | None:
-    if "group" not in column:
-        return None
-    arrays = {name: column[name] for name in PER_CELL if name in column}
-    arrays |= {name: np.asarray(record[name]) for name in SHARED if name in record}
-    if "slopes" in arrays:
-        names = (f"covariate{k}" for k in range(len(arrays["slopes"])))
-        arrays["covariates"] = np.column_stack([column[name] for name in names])
-    return Residuals(**arrays)
+def _expression(
+    values: Any, column: dict[str, np.ndarray], record: Mapping[str, Any]
+) -> Expression:
+    terms: dict[str, Any] = {name: column[name] for name in Cells._fields if name in column}
+    shared: dict[str, Any] = {name: np.asarray(record[name]) for name in SHARED if name in record}
+    if "slopes" in shared:
+        names = (f"covariate{k}" for k in range(len(shared["slopes"])))
+        terms["covariates"] = np.column_stack([column[name] for name in names])
+    return Expression(values, Cells(**terms), Normalization(**shared))
 
 
 def _linked(

@@ -1,19 +1,20 @@
 """An AnnData as the checked, normalised tissue that CSSN and the tests of edges work on."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import anndata as ad
 import numpy as np
 
 from jcoexp._adata.columns import Labels, labels, name_fractions, require_key
 from jcoexp._adata.genes import choose_genes
-from jcoexp._adata.matrices import Linked
-from jcoexp._adata.normalization import NAMES, normalization, normalized
+from jcoexp._adata.normalization import NAMES, choose_normalizer, normalized
 from jcoexp._adata.places import read_neighbourhoods, read_slices
 from jcoexp._adata.values import read_values, require_some
-from jcoexp.cssn import Expression, Neighbourhoods, Tissue, calibration
-from jcoexp.devices import Backend, Matrix, in_memory, require_memory, small_blas
+from jcoexp.cssn import Neighbourhoods, Tissue
+from jcoexp.cssn.priors.niche_size import SIZES, best_candidate
+from jcoexp.cssn.sampling import Sample
+from jcoexp.cssn.tissue import Streamed
+from jcoexp.devices import Backend, require_memory
 from jcoexp.errors import InputError
 from jcoexp.options.cssn import TissueOptions
 
@@ -25,13 +26,21 @@ SAMPLE_SEED = 2**31
 
 
 class Prepared(NamedTuple):
-    """Normalised values, and the positions of their genes."""
+    """Standardised values, the positions of their genes, and what a record should say of them."""
 
-    expression: Expression
+    values: Streamed
+    sample: Sample
     genes: np.ndarray
-    normalization: str
     draw: np.ndarray
-    layer: str
+    described: dict[str, Any]
+
+
+class ReadTissue(NamedTuple):
+    """A tissue, and what stays on the host beside it."""
+
+    tissue: Tissue
+    neighbourhoods: Neighbourhoods
+    prepared: Prepared
 
 
 def read_types(adata: ad.AnnData, key: str | None) -> Labels:
@@ -57,41 +66,39 @@ def prepare(
 ) -> Prepared:
     """Check the values, choose the genes, and normalise without the ``hidden`` cells' values.
 
-    ``around`` is that of `with_panel`.
+    ``around`` is that of `normalized`.
     """
     search = settings.adaptive and settings.normalize != "none"
     values = read_values(adata, settings.layer, backend, search=search)
     require_some(values)
-    kind = normalization(values, settings)
+    normalizer = choose_normalizer(values, settings)
     genes = choose_genes(adata, values, settings, slices, limit=GENE_LIMIT, fallback=GENE_FALLBACK)
     n_genes, n_types = len(genes), int(types.max()) + 1
     if n_genes > MOST_GENES:
         raise InputError(f"CSSN takes at most {MOST_GENES:,} genes. Pass genes or n_top_genes.")
-    working = (40 if settings.adaptive else 8) * n_genes**2
+    working = (24 + n_types if settings.adaptive else 8) * n_genes**2
     require_memory(
         backend.dtype.itemsize * (n_types * (n_genes**2 + adata.n_obs) + working),
         f"Networks of {n_genes:,} genes in {n_types:,} cell types",
         "Pass genes or n_top_genes, or a cell_type_key with fewer types.",
     )
 
-    source: Matrix = Linked(values.matrix, genes)
-    if in_memory(values.matrix):
-        source = values.load(genes, backend.dtype, slice(None), copy=True)
     draw = name_fractions(adata.obs_names, SAMPLE_SEED)
-    with small_blas(n_genes):
-        expression = normalized(
-            Expression(source, types, hidden=hidden),
-            kind,
-            adata=adata,
-            values=values,
-            genes=genes,
-            slices=slices,
-            draw=draw,
-            settings=settings,
-            backend=backend,
-            around=around,
-        )
-    return Prepared(expression, genes, NAMES[kind], draw, values.layer)
+    streamed, sample = normalized(
+        normalizer,
+        adata=adata,
+        values=values,
+        genes=genes,
+        types=types,
+        slices=slices,
+        observed=np.ones(adata.n_obs, bool) if hidden is None else ~hidden,
+        draw=draw,
+        settings=settings,
+        backend=backend,
+        around=around,
+    )
+    name = NAMES.get(normalizer.function, normalizer.name)
+    return Prepared(streamed, sample, genes, draw, {"normalization": name, "source": values.layer})
 
 
 def read_tissue(
@@ -101,20 +108,29 @@ def read_tissue(
     hidden: np.ndarray | None = None,
     *,
     local: bool = False,
-) -> tuple[Tissue, np.ndarray, dict[str, object]]:
-    """The tissue, the positions of its genes, and what a record should say of it.
+) -> ReadTissue:
+    """The tissue, whose values are streamed.
 
     With ``local``, the values are normalised for comparing cells with their neighbours.
     """
     types = read_types(adata, settings.cell_type_key)
     coordinates, slices = read_slices(adata, settings)
-    sizes = calibration.SIZES if settings.m_info == "auto" else [settings.m_info]
+    sizes = SIZES if settings.m_info == "auto" else [settings.m_info]
     candidates = [read_neighbourhoods(adata, settings, coordinates, slices, m) for m in sizes]
     around = candidates[0] if local else None
     prepared = prepare(adata, settings, types.codes, slices.codes, backend, hidden, around)
-    tissue = Tissue.of(prepared.expression, candidates[0], backend, prepared.draw)
+    shares = [each.composition(types.codes, backend) for each in candidates]
+    best, cells = 0, np.asarray(prepared.sample.cells)
     if len(candidates) > 1:
-        tissue = replace(tissue, neighbourhoods=calibration.best_of(candidates, tissue))
-    names = {"types": np.array(types.names, object), "slices": np.array(slices.names, object)}
-    described = {"normalization": prepared.normalization, "source": prepared.layer, **names}
-    return tissue, prepared.genes, described | ({"sample_key": slices.key} if slices.key else {})
+        sampled = (
+            np.where(cells >= 0, types.codes[cells], -1),
+            np.array([each[cells] for each in shares]),
+        )
+        with backend.active():
+            best = int(best_candidate(prepared.values[cells], *backend.cast(sampled)))
+    prepared.described.update(
+        types=np.array(types.names, object), slices=np.array(slices.names, object)
+    )
+    prepared.described.update({"sample_key": slices.key} if slices.key else {})
+    tissue = Tissue.from_values(prepared.values, candidates[best], prepared.sample, shares[best])
+    return ReadTissue(tissue, candidates[best], prepared)

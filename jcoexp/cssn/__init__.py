@@ -1,38 +1,45 @@
 """CSSN (Yu and Luo, 2021): a gene network for every cell of a spatial slice."""
 
-from jcoexp.cssn.expression import Expression, type_moments
-from jcoexp.cssn.learning import learned, pooled
-from jcoexp.cssn.likelihood import log_likelihood
+from jcoexp.cssn.estimator import METHODS, Fitted, Method, adaptive, estimate, paper
 from jcoexp.cssn.model import (
     correlation,
     log_cpm,
+    log_marginal,
     posterior,
     posterior_covariance,
-    scatter,
     standardize,
 )
 from jcoexp.cssn.neighbours import Neighbourhoods
 from jcoexp.cssn.networks import FactoredNetworks, predict
-from jcoexp.cssn.priors import Estimate, Prior, Tissue, fit, neighbourhood
-
-PRIORS = {"auto": learned, "learned": learned, "pooled": pooled, "neighbourhood": neighbourhood}
+from jcoexp.cssn.normalize import NORMALIZERS, Expression
+from jcoexp.cssn.priors import PRIORS, Estimate, Prior, learned, neighbourhood, pooled
+from jcoexp.cssn.threshold import by_fdr
+from jcoexp.cssn.tissue import Tissue
 
 __all__ = [
+    "METHODS",
+    "NORMALIZERS",
     "PRIORS",
     "Estimate",
     "Expression",
     "FactoredNetworks",
+    "Fitted",
+    "Method",
     "Neighbourhoods",
     "Prior",
     "Tissue",
+    "adaptive",
+    "by_fdr",
     "correlation",
-    "fit",
+    "estimate",
+    "learned",
     "log_cpm",
-    "log_likelihood",
+    "log_marginal",
+    "neighbourhood",
+    "paper",
+    "pooled",
     "posterior",
     "posterior_covariance",
     "predict",
-    "scatter",
     "standardize",
-    "type_moments",
 ]

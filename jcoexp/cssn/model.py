@@ -19,17 +19,6 @@ def standardize(
     return (values - mean) * _reciprocal(deviation)
 
 
-def scatter(
-    values: Float[Array, "cells genes"], weight: Float[Array, " cells"]
-) -> tuple[Float[Array, " genes"], Float[Array, "genes genes"]]:
-    """The weighted mean m of some cells, and Σ w (x − m)(x − m)ᵀ."""
-    # Measuring from the first cell leaves exact zeros for a constant gene.
-    shifted = values - values[:1]
-    shift = weight @ shifted / weight.sum()
-    centred = shifted - shift[None]
-    return values[0] + shift, (weight[:, None] * centred).T @ centred
-
-
 def posterior_factors(
     weights: Float[Array, " components"],
     expression: Float[Array, " genes"],
@@ -99,6 +88,50 @@ def posterior(
     per_cell = jnp.full(n_cells, 2 * n_genes if nu is None else nu, expression.dtype)
     every_cell = jax.vmap(posterior_covariance, in_axes=(0, 0, None, 0))
     return every_cell(expression, jnp.asarray(weights), jnp.asarray(components), per_cell)
+
+
+@compiled
+def log_marginal(
+    expression: Float[ArrayLike, "cells genes"],
+    weights: Float[ArrayLike, "cells components"],
+    components: Float[ArrayLike, "components genes genes"],
+    nu: Float[ArrayLike, "*#cells_or_one"] | int | None = None,
+) -> Float[Array, " cells"]:
+    """Each cell's log-density with its covariance integrated out, which is differentiable.
+
+    With prior mean M and κ = ν − G − 1, it is the multivariate t with ν − G + 1 degrees of freedom
+    and covariance M:
+
+        Γ((ν + 1) / 2) / Γ((ν − G + 1) / 2) · (π κ)^(−G/2) |M|^(−1/2) (1 + xᵀ M⁻¹ x / κ)^(−(ν + 1)/2)
+
+    The arguments are those of `posterior`. M must be positive definite.
+    """
+    expression, components = jnp.asarray(expression), jnp.asarray(components)
+    n_cells, n_genes = expression.shape
+
+    @jax.checkpoint
+    def one_cell(cell: tuple[Array, Array, Array]) -> Array:
+        x, weight, nu = cell
+        strength = nu - n_genes - 1
+        root = jnp.linalg.cholesky(jnp.tensordot(weight, components, 1))
+        distance = (jax.scipy.linalg.solve_triangular(root, x, lower=True) ** 2).sum()
+        volume = jnp.log(jnp.diagonal(root)).sum() + n_genes / 2 * jnp.log(2 * jnp.pi)
+        kernel = (nu + 1) / 2 * jnp.log1p(distance / strength)
+        return _log_gamma_ratio(strength / 2, n_genes) - volume - kernel
+
+    per_cell = jnp.full(n_cells, 2 * n_genes if nu is None else nu, expression.dtype)
+    return jax.lax.map(one_cell, (expression, jnp.asarray(weights), per_cell))
+
+
+def _log_gamma_ratio(a: Float[Array, ""], n: int) -> Float[Array, ""]:
+    """log Γ(a + 1 + n/2) − log Γ(a + 1) − (n/2) log a, without the cancellation of large terms."""
+    whole = jnp.log1p(jnp.arange(1, n // 2 + 1, dtype=a.dtype) / a).sum()
+    if n % 2 == 0:
+        return whole
+    b = a + 1 + n // 2
+    small, gammaln = jnp.minimum(b, 20), jax.scipy.special.gammaln
+    exact = gammaln(small + 0.5) - gammaln(small) - jnp.log(small) / 2
+    return whole + jnp.log(b / a) / 2 + jnp.where(b < 20, exact, (1 / (24 * b**2) - 1) / (8 * b))
 
 
 def _reciprocal(values: Float[Array, " genes"]) -> Float[Array, " genes"]:

@@ -105,8 +105,8 @@ class Neighbourhoods:
         A cell is not its own neighbour. One that has no neighbour gets its own type.
         """
         n_types = int(types.max()) + 1
-        proportions = np.empty((len(types), n_types), backend.dtype)
-        for number in range(len(self.radius)):
+        proportions = np.ones((len(types), n_types), backend.dtype)
+        for number in range(len(self.radius) * (n_types > 1)):
             index = _Index(self, number)
             kinds = types[index.cells]
 

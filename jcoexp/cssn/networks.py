@@ -10,15 +10,18 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jcoexp import pairs
-from jcoexp.cssn.expression import Cells, Expression, Standardizer
+from jcoexp.cssn.estimator import Fitted
 from jcoexp.cssn.model import covariance_block, inverse_deviation, posterior_factors
 from jcoexp.cssn.neighbours import Neighbourhoods, spatial_order
+from jcoexp.cssn.normalize import Cells, Expression, Normalization
+from jcoexp.devices import Backend
+from jcoexp.errors import InputError
 
 
 class Correlations(eqx.Module):
     """Scores a pair by its posterior correlation."""
 
-    standardizer: Standardizer
+    normalization: Normalization
     components: Any
     """Tiles × side × side × components."""
     variances: Any
@@ -27,14 +30,15 @@ class Correlations(eqx.Module):
     """Groups × genes: 0 where a gene is to have no edges, else 1; or None."""
 
     def __call__(
-        self, block: tuple[Cells, Any, Any, Any], tiling: pairs.Tiling
+        self, block: tuple[Any, Cells, Any, Any], tiling: pairs.Tiling
     ) -> Callable[[pairs.Tile], Any]:
-        cells, weights, strength, groups = block
-        weights, own = jax.vmap(posterior_factors)(weights, self.standardizer(cells), strength)
+        values, cells, weights, strength = block
+        values = self.normalization(values, cells)
+        weights, own = jax.vmap(posterior_factors)(weights, values, strength)
         weights, own = weights.T, tiling.group(own)
         scale = inverse_deviation(tiling.group(self.variances) @ weights + own**2)
         if self.expressed is not None:
-            scale *= tiling.group(self.expressed[groups])
+            scale *= tiling.group(self.expressed[cells.groups])
 
         def score(tile: pairs.Tile) -> Float[Array, "side side cells"]:
             components = self.components[tile.number]
@@ -49,7 +53,6 @@ class FactoredNetworks:
     """Cell i's covariance is (κᵢ · weights[i] @ components + x̃ᵢ x̃ᵢᵀ) / (κᵢ + 1)."""
 
     expression: Expression
-    standardizer: Standardizer
     weights: np.ndarray
     """Cells × components, non-negative, each row summing to one."""
     components: np.ndarray
@@ -60,6 +63,33 @@ class FactoredNetworks:
     """Components × pairs: the variances of the components' errors, if the prior gave them."""
     expressed: np.ndarray | None = None
     """Groups × genes: False where a gene's correlations are set to zero, which keeps them valid."""
+
+    @classmethod
+    def from_fit(
+        cls,
+        expression: Expression,
+        fitted: Fitted,
+        backend: Backend,
+        expressed: np.ndarray | None = None,
+    ) -> "FactoredNetworks":
+        """Check a fit on the host, and leave out any last components that no cell weighs."""
+        weights, components, errors = backend.cast(
+            (fitted.weights, fitted.triangles, fitted.errors)
+        )
+        if not (weights.min() >= 0 and np.abs(weights.sum(axis=1) - 1).max() < 1e-4):
+            raise InputError(
+                "The prior's weights must be non-negative and sum to one in each cell."
+            )
+        if not np.isfinite(components.sum()):
+            raise InputError(
+                "The covariances are not finite. Either the prior returned NaN, or the values are too "
+                "large to square: rescale them, or pass precision='float64'."
+            )
+        used = slice(np.flatnonzero(weights.any(axis=0))[-1] + 1)
+        n_cells, n_genes = expression.values.shape
+        strength = np.full(n_cells, np.asarray(fitted.nu, np.float64) - n_genes - 1)
+        weights, errors = np.array(weights[:, used]), None if errors is None else errors[used]
+        return cls(expression, weights, components[used], strength, errors, expressed)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -90,7 +120,7 @@ class FactoredNetworks:
 
     def scorer(self, genes: np.ndarray, tiling: pairs.Tiling) -> Correlations:
         return Correlations(
-            jax.tree.map(lambda moment: moment[:, genes], self.standardizer),
+            self.expression.normalization.of_genes(genes),
             tiling.from_triangles(self.components, genes),
             self.components[:, pairs.pair_index(genes, genes, self.shape[1])],
             None if self.expressed is None else self.expressed[:, genes].astype(float),
@@ -98,14 +128,9 @@ class FactoredNetworks:
 
     def block(
         self, cells: np.ndarray, genes: np.ndarray, dtype: np.dtype
-    ) -> tuple[Cells, np.ndarray, np.ndarray, np.ndarray]:
-        values = self.expression.block(cells, genes, dtype)
-        return (
-            values,
-            self.weights[cells],
-            self.prior_strength[cells],
-            self.expression.groups[cells],
-        )
+    ) -> tuple[np.ndarray, Cells, np.ndarray, np.ndarray]:
+        values, terms = self.expression.block(cells, genes, dtype)
+        return values, terms, self.weights[cells], self.prior_strength[cells]
 
 
 def predict(

@@ -1,86 +1,95 @@
-"""The threshold of the adaptive method, from the share of its edges that would be false."""
+"""Thresholds: the size of correlation above which a pair is an edge."""
 
-import numpy as np
-from scipy import special
+from typing import Annotated
 
-from jcoexp.cssn.networks import FactoredNetworks
-from jcoexp.cssn.priors import Tissue
-from jcoexp.pairs import pair_index
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+from pydantic import Field
 
-LEAST_THRESHOLD, NEGLIGIBLE = 0.05, 0.025
-"""With many cells any correlation is significant, so there are floors: on an edge, and on a true one."""
-THRESHOLDS = np.linspace(LEAST_THRESHOLD, 0.995, 190)
-ERRORS = np.geomspace(1e-3, 2, 100)
+from jcoexp.cssn.model import correlation
+from jcoexp.cssn.priors import Estimate, Prior
+from jcoexp.cssn.tissue import Tissue
+from jcoexp.devices import compiled
+from jcoexp.pairs import from_triangle, to_triangle
+
+STEP, N_STEPS = 0.005, 200
+MAX_ENTRIES = 2**25
+"""The networks that are counted have about this many pairs in all."""
 
 
-def threshold_at(
-    fdr: float, networks: FactoredNetworks, genes: np.ndarray, tissue: Tissue
-) -> float:
-    """The lowest threshold at which no more than ``fdr`` of the edges are expected to be false.
+def fixed(tissue: Tissue, prior: Prior | Estimate, nu: Array, *, at: float = 0.1) -> float:
+    """The same number for all data; the paper's is 0.1."""
+    return at
 
-    An edge is false if its true correlation is negligible or of the other sign. Their number is the
-    largest of three estimates: the sum of the edges' posterior chances of being false, the number
-    that errors alone would make where the truth is zero (Storey, 2002), and that of `_attached`.
-    They are made on the pairs of a sample of ``genes``.
+
+def by_fdr(
+    tissue: Tissue,
+    prior: Prior | Estimate,
+    nu: Array,
+    *,
+    fdr: Annotated[float, Field(gt=0, lt=1)] = 0.05,
+    at_least: Annotated[float, Field(ge=0, lt=1)] = 0.05,
+) -> Float[Array, ""]:
+    """The lowest threshold at which ``fdr`` of the edges are expected to be false.
+
+    Every pair whose 95% interval holds zero is taken for a true zero, and passes the threshold as
+    often as its error allows (Storey, 2002). With many cells any correlation is significant, so
+    the threshold is ``at_least`` that.
     """
-    first, second = (genes[each] for each in np.triu_indices(len(genes), 1))
-    cells = tissue.order[: int(np.clip(2**19 // len(first), 16, 2048))]
-    values, share = tissue.standardized(cells), 1 / (networks.prior_strength[cells, None] + 1)
-
-    def posterior(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        components = networks.components[:, pair_index(left, right, networks.shape[1])]
-        own = values[:, left] * values[:, right]
-        return (1 - share) * (networks.weights[cells] @ components) + share * own
-
-    everything = np.arange(networks.shape[1])
-    scale = 1 / np.sqrt(posterior(everything, everything) + 1e-30)
-    size = np.abs(posterior(first, second) * scale[:, first] * scale[:, second])
-    if not (size > LEAST_THRESHOLD).any():
-        return LEAST_THRESHOLD
-    index = pair_index(first, second, networks.shape[1])
-    error = np.sqrt(networks.prior_error(cells, index) + share**2)
-    shrunk = networks.errors is not None
-    attached = _attached(size, first, second, len(tissue.order)) * shrunk
-    fits = _false_share(size, error, attached, shrunk) <= fdr
-    return round(float(THRESHOLDS[np.argmax(fits) if fits.any() else -1]), 3)
+    n_genes, sizes = tissue.values.shape[1], tissue.moments.n_cells
+    cells = tissue.sample.cells[: min(max(MAX_ENTRIES // n_genes**2, tissue.n_types), 256)]
+    weights, share = prior.weights[cells], 1 / (nu - n_genes)  # type: ignore[index]
+    own = share[cells] if share.ndim else jnp.full(len(cells), share)
+    errors = prior.errors if isinstance(prior, Estimate) else None
+    totals = None if errors is not None else prior.weights.sum(axis=0)  # type: ignore[union-attr]
+    members = jax.nn.one_hot(jnp.where(cells >= 0, tissue.types[cells], -1), tissue.n_types)
+    counts = members @ (sizes / jnp.maximum(members.sum(axis=0), 1))
+    return lowest_threshold(weights, prior.components, errors, totals, own, counts, fdr, at_least)
 
 
-def _attached(size: np.ndarray, first: np.ndarray, second: np.ndarray, n_cells: int) -> np.ndarray:
-    """At each of `THRESHOLDS`, the edges of all cells that chance makes between genes and modules.
+@compiled
+def lowest_threshold(
+    weights: Float[Array, "cells components"],
+    components: Float[Array, "components pairs"],
+    errors: Float[Array, "components pairs"] | None,
+    totals: Float[Array, " components"] | None,
+    own_share: Float[Array, " cells"],
+    counts: Float[Array, " cells"],
+    fdr: float,
+    at_least: float,
+) -> Float[Array, ""]:
+    """From the networks of some cells, each of which stands for ``counts`` cells.
 
-    An unrelated gene's one chance correlation with a module of correlation ρ shows in all its pairs
-    with the members. That share of their error, about 2 ρ, passes for structure and is not shrunk.
+    Without ``errors``, a component counts as a plain correlation of the cells that it weighs.
     """
-    typical, strongest = size.mean(axis=0), np.zeros(max(first.max(), second.max()) + 1)
-    np.maximum.at(strongest, np.r_[first, second], np.tile(typical, 2))
-    share = np.clip(2 * np.maximum(strongest[first], strongest[second]), 1e-6, 1)
-    error = np.sqrt(share / n_cells)
-    return len(size) * _by_chance(np.histogram(error[typical < 2 * error], ERRORS)[0])
+    grid = STEP * jnp.arange(N_STEPS, dtype=weights.dtype)
+    deviations = jnp.geomspace(1e-3, 1, N_STEPS, dtype=weights.dtype)
 
+    def histograms(cell: tuple[Array, Array, Array]) -> Array:
+        weight, share, count = cell
+        pairs = from_triangle(weight @ components)
+        size = jnp.abs(to_triangle(jnp.fill_diagonal(correlation(pairs), 0, inplace=False)))
+        prior = weight @ errors if errors is not None else weight**2 @ (1 / jnp.maximum(totals, 1))  # type: ignore
+        error = jnp.sqrt(prior + share) + 0 * size
+        doubtful = size < 1.96 * error
+        by_size = jnp.minimum(size / STEP, N_STEPS - 1).astype(jnp.int32) + N_STEPS * doubtful
+        by_error = jnp.round((N_STEPS - 1) * (1 + jnp.log10(jnp.clip(error, 1e-3, 1)) / 3))
+        ones = jnp.ones_like(by_size)
+        sizes = jnp.zeros(2 * N_STEPS, jnp.int32).at[by_size].add(ones)
+        zeros = (
+            jnp.zeros(N_STEPS, jnp.int32)
+            .at[by_error.astype(jnp.int32)]
+            .add(ones * doubtful * (size > 0))
+        )
+        return count * jnp.append(sizes, zeros).reshape(3, N_STEPS)
 
-def _by_chance(zeros: np.ndarray) -> np.ndarray:
-    """How many true zeros pass each threshold, from their numbers at each of `ERRORS`."""
-    return (zeros * 2 * special.ndtr(-THRESHOLDS[:, None] / ERRORS[1:])).sum(axis=1)
-
-
-def _false_share(
-    size: np.ndarray, error: np.ndarray, attached: np.ndarray, shrunk: bool
-) -> np.ndarray:
-    """At each of `THRESHOLDS`, from cells × pairs absolute correlations and their errors."""
-    edges, bins = size > LEAST_THRESHOLD, np.append(THRESHOLDS, np.inf)
-    # One threshold serves all pairs, so a few very uncertain ones must not set it for the rest.
-    error = np.minimum(error, np.median(error[edges]))
-
-    def from_the_top(counts: np.ndarray) -> np.ndarray:
-        return counts[::-1].cumsum(axis=0)[::-1]
-
-    chances = special.ndtr((NEGLIGIBLE - size[edges]) / error[edges])
-    called = from_the_top(np.histogram(size[edges], bins)[0])
-    doubted = from_the_top(np.histogram(size[edges], bins, weights=chances)[0])
-
-    # 68% of the zeros lie within one error. A shrunk pair that is an edge in no cell makes none.
-    highest = size.max(axis=0) if shrunk else np.ones(size.shape[1])
-    zeros = (size < error) & (highest > LEAST_THRESHOLD)
-    counts = np.histogram2d(highest[zeros.nonzero()[1]], error[zeros], (bins, ERRORS))[0] / 0.68
-    false = np.max([doubted, _by_chance(from_the_top(counts)), attached], axis=0)
-    return false / np.maximum(called, 1)
+    sure, doubted, zeros = jax.lax.map(histograms, (weights, own_share, counts / counts.sum())).sum(
+        0
+    )
+    sure, doubted = (jax.lax.cumsum(each, reverse=True) for each in (sure, doubted))
+    by_chance = 2 * jax.scipy.special.ndtr(-grid[:, None] / deviations[None]) @ zeros
+    fits = jnp.maximum(by_chance, doubted) <= fdr * jnp.maximum(sure + doubted, 1)
+    return jnp.maximum(
+        jnp.where(fits & (grid > at_least - STEP / 2), grid, grid[-1]).min(), at_least
+    )

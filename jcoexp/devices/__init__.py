@@ -5,6 +5,7 @@ from jcoexp.devices.backend import Backend, Progress, compiled, no_progress
 from jcoexp.devices.blas import small_blas
 from jcoexp.devices.blocks import (
     Matrix,
+    bucket,
     dense,
     in_memory,
     pad_rows,
@@ -14,18 +15,23 @@ from jcoexp.devices.blocks import (
     spans,
 )
 from jcoexp.devices.memory import require_memory
+from jcoexp.devices.reduction import Blocks, map_cells, reduce
 
 __all__ = [
     "Backend",
+    "Blocks",
     "Matrix",
     "Progress",
+    "bucket",
     "compiled",
     "dense",
     "in_memory",
+    "map_cells",
     "no_progress",
     "pad_rows",
     "processes",
     "read_rows",
+    "reduce",
     "require_memory",
     "round_up",
     "row_spans",

@@ -32,6 +32,11 @@ def round_up(length: int, multiple: int) -> int:
     return -(-length // multiple) * multiple
 
 
+def bucket(length: int, steps: int = 1) -> int:
+    """The next of ``steps`` sizes to a doubling, so that few shapes are compiled."""
+    return round_up(length, max(2 ** (int(length) - 1).bit_length() // (2 * steps), 1))
+
+
 def read_rows(matrix: Matrix, rows: slice | np.ndarray, columns: np.ndarray | None = None) -> Any:
     """Some rows and columns of ``matrix`` in memory, sparse if it is."""
     if isinstance(rows, slice):

@@ -29,9 +29,9 @@ class TissueOptions(DeviceOptions, DataOptions):
     """The radius, or half the side of the square, in place of the one that m_info gives."""
     graph_key: str = "spatial_connectivities"
     """The obsp entry whose non-zero values join neighbours, if neighbourhood is graph."""
-    normalize: Literal["auto", "residuals", "cpm", "none"] = "auto"
-    """How to treat counts: as depth-aware residuals, as log2(1 + counts per million), or not at
-    all. auto is residuals for counts, and none for values that never were counts. Under paper it
+    normalize: PartSpec = "auto"
+    """How to treat counts: residuals, cpm for log2(1 + counts per million), none, or an import
+    path. auto is residuals for counts, and none for values that never were counts. Under paper it
     is cpm for raw counts, and otherwise none."""
     covariates: list[str] | None = None
     """Obs columns, of numbers or labels, whose effect on each gene's mean is removed first."""
@@ -52,8 +52,8 @@ class CssnOptions(TissueOptions):
     fdr: Annotated[float, Field(gt=0, lt=1)] = 0.05
     """The expected share of false edges, which sets the adaptive method's threshold."""
     nu: Annotated[float | str | list[float], Listed] | None = None
-    """Degrees of freedom of the prior: a number, or an obs column. By default learned; twice the
-    genes under paper."""
+    """Degrees of freedom of the prior: a number, or an obs column. By default so many that a
+    cell's own products add nothing; twice the genes under paper."""
     prior: PartSpec = "auto"
     """The prior mean of each cell's covariance: learned, pooled, neighbourhood, or an import path.
     auto is learned, or neighbourhood under paper."""

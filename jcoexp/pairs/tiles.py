@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from math import isqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -22,16 +22,25 @@ def pair_index(first: np.ndarray, second: np.ndarray, n_genes: int) -> np.ndarra
     return np.minimum(in_row(first, second), in_row(second, first))
 
 
-def to_triangle(square: np.ndarray) -> np.ndarray:
-    """``... × genes × genes`` to ``... × pairs``."""
-    square = np.asarray(square)
-    return square.reshape(*square.shape[:-2], -1).take(_upper(square.shape[-1]), axis=-1)
+def to_triangle(square: Any) -> Any:
+    """``... × genes × genes`` to ``... × pairs``, in NumPy or in JAX."""
+    n_genes = np.shape(square)[-1]
+    if not isinstance(square, jax.Array):
+        return np.reshape(square, (*np.shape(square)[:-2], -1)).take(_upper(n_genes), axis=-1)
+    # Counted from the end, row r starts at r (r + 1) / 2. The root is off by at most one.
+    back = jnp.arange(n_genes * (n_genes + 1) // 2, dtype=jnp.int32)[::-1]
+    row = jnp.sqrt(2 * back.astype(jnp.float32)).astype(jnp.int32)
+    row -= row * (row + 1) // 2 > back
+    index = n_genes**2 - 1 - row * n_genes - (back - row * (row + 1) // 2)
+    return square.reshape(*square.shape[:-2], -1).take(index, axis=-1, mode="clip")
 
 
-def from_triangle(triangle: np.ndarray) -> np.ndarray:
-    """``... × pairs`` to ``... × genes × genes``."""
-    genes = np.arange(isqrt(2 * triangle.shape[-1]))
-    return triangle.take(pair_index(genes[:, None], genes, len(genes)), axis=-1)
+def from_triangle(triangle: Any) -> Any:
+    """``... × pairs`` to ``... × genes × genes``, in NumPy or in JAX."""
+    n_genes, library = isqrt(2 * triangle.shape[-1]), jnp if isinstance(triangle, jax.Array) else np
+    first, second = library.indices((n_genes, n_genes), np.int32, sparse=True)
+    row, column = library.minimum(first, second), library.maximum(first, second)
+    return triangle.take(row * (2 * n_genes - 1 - row) // 2 + column, axis=-1, mode="clip")
 
 
 @lru_cache(maxsize=1)

@@ -9,7 +9,13 @@ from jcoexp.options import Part
 from jcoexp.runs.calls import Call
 from jcoexp.sclm.model import BUILT_IN
 
-PARTS: dict[str, Any] = {"cssn": {"prior": cssn.PRIORS}, "sclm": BUILT_IN}
+PARTS: dict[str, Any] = {
+    "cssn": {
+        "prior": cssn.PRIORS | {"auto": cssn.learned},
+        "normalize": cssn.NORMALIZERS | {"auto": cssn.adaptive.normalize},
+    },
+    "sclm": BUILT_IN,
+}
 
 
 class Functions(Mapping[str, Callable[..., Any]]):

@@ -117,7 +117,7 @@ def test_any_form_and_a_saved_result_give_the_same(counts, tmp_path):
 def test_cells_beyond_the_sample_are_used(monkeypatch):
     adata = jx.simulate.modular_tissue(n_cells=3000, n_genes=20, change="none", correlation=0.3)
     expected = fitted(adata, prior="pooled").correlation([0])
-    monkeypatch.setattr("jcoexp.cssn.learning.MOST_SAMPLED", 1500)
+    monkeypatch.setattr("jcoexp.cssn.sampling.MAX_CELLS", 1500)
     np.testing.assert_allclose(fitted(adata, prior="pooled").correlation([0]), expected, atol=1e-4)
 
 
@@ -144,17 +144,6 @@ def test_tiny_data_give_valid_results(n_cells, n_genes):
         n_cells=n_cells, n_genes=n_genes, values="poisson", mean_count=9
     )
     assert np.linalg.eigvalsh(fitted(adata, m_info="auto").correlation()).min() > 0
-
-
-def test_nu_falls_to_twice_the_genes_where_neighbours_share_a_network():
-    adata = jx.simulate.null_tissue(n_cells=1000, n_genes=20, n_types=1)
-    strength = jx.tl.cssn(adata, copy=True).obsm["cssn_cells"]["prior_strength"]
-    assert (strength > 1e5).all()
-    rng = np.random.default_rng(0)
-    adata.obsm["spatial"][1::2] = adata.obsm["spatial"][::2] + 1e-3
-    adata.X += rng.normal(size=(500, 20)).repeat(2, axis=0) * rng.normal(size=(1000, 1))
-    jx.tl.cssn(adata, one_slice=True)
-    np.testing.assert_allclose(adata.obsm["cssn_cells"]["prior_strength"], 40 - 20 - 1)
 
 
 def test_a_lower_false_discovery_rate_raises_the_threshold():

@@ -11,7 +11,8 @@ def test_the_score_is_the_density_under_the_training_correlation(tissue):
     hidden = name_fractions(tissue.obs_names, 3) < 0.3
     train = tissue.X[~hidden]
     x = (tissue.X[hidden] - train.mean(axis=0)) / train.std(axis=0, ddof=1)
-    expected = stats.multivariate_normal(cov=0.999 * np.corrcoef(train.T) + 0.001 * np.eye(20))
+    covariance = 0.999 * np.corrcoef(train.T) + 0.001 * np.eye(20)
+    expected = stats.multivariate_t(shape=covariance * 19 / 21, df=21)
     found = jx.tl.cssn_held_out(tissue[::-1], method="paper", fraction=0.3, seed=3)
     assert found == pytest.approx(expected.logpdf(x).mean(), abs=1e-4)
     assert "cssn" not in tissue.uns

@@ -11,10 +11,10 @@ from jcoexp._adata.columns import Labels, labels, require_key
 from jcoexp._adata.places import read_places
 from jcoexp._adata.samples import Samples, read_replicates
 from jcoexp._adata.tissues import prepare, read_types
-from jcoexp.cssn import Neighbourhoods, type_moments
-from jcoexp.cssn.differences import Difference, difference, p_of_cells, p_of_samples
-from jcoexp.cssn.features import type_slices
-from jcoexp.cssn.patches import Scatter, Units
+from jcoexp.cssn import Neighbourhoods
+from jcoexp.cssn.testing.differences import Difference, difference, p_of_cells, p_of_samples
+from jcoexp.cssn.testing.features import type_slices
+from jcoexp.cssn.testing.patches import Scatter, Units
 from jcoexp.devices import Backend
 from jcoexp.errors import InputError, listing
 from jcoexp.options import takes
@@ -71,10 +71,7 @@ def differential_edges(
     together = type_slices(kinds, samples)
     around = Neighbourhoods.of(places, 1, samples) if places.size else None
     prepared = prepare(adata, settings, kinds, samples, backend, around=around)
-    standardizer = type_moments(prepared.expression, backend)[0]
-    units = units_of(
-        prepared.expression, standardizer, together, samples, places, prepared.draw, backend
-    )
+    units = units_of(prepared.values.expression, together, samples, places, prepared.draw, backend)
 
     tables, notes = [], []
     for name, other in comparisons:

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from jcoexp._adata.record import is_record, open_record, slot
-from jcoexp.cssn import Expression, panel
-from jcoexp.cssn.expression import Standardizer
-from jcoexp.cssn.patches import Scatter, Units
+from jcoexp.cssn import Expression
+from jcoexp.cssn.testing.patches import Scatter, Units
 from jcoexp.devices import Backend, require_memory, row_spans
 from jcoexp.errors import InputError
 from jcoexp.options.cssn import TissueOptions
@@ -50,6 +49,8 @@ def inheriting(adata: ad.AnnData, model: type[S], options: Mapping[str, Any]) ->
     if record["normalization"] == "none" and record["settings"]["method"] == "adaptive":
         inherited["normalize"] = "none"
     inherited |= {"covariates": json.loads(inherited.get("covariates") or "null")}
+    if str(inherited.get("normalize")).startswith("{"):
+        inherited["normalize"] = json.loads(str(inherited["normalize"]))
     inherited |= {"m_info": float(record["m_info"])}
     dropped = {name for rivals in RIVALS if rivals & options.keys() for name in rivals}
     return model.parse({k: v for k, v in inherited.items() if k not in dropped} | dict(options))
@@ -57,7 +58,6 @@ def inheriting(adata: ad.AnnData, model: type[S], options: Mapping[str, Any]) ->
 
 def units_of(
     expression: Expression,
-    standardizer: Standardizer,
     groups: np.ndarray,
     slices: np.ndarray,
     coordinates: np.ndarray,
@@ -71,12 +71,11 @@ def units_of(
     values, cells = np.empty((n_cells, n_genes), np.float32), np.arange(n_cells)
 
     def read(part: slice) -> None:
-        values[part] = expression.standardized(standardizer, cells[part], backend.dtype)
+        values[part] = expression.standardized(cells[part], backend)
 
     backend.each(read, row_spans(values, values=2**19), "Reading")
-    model = expression.residuals
-    depth = expression.depth if model is None else model.size
-    shares = np.zeros(n_genes) if model is None or model.excess is None else panel.shares(model)
+    terms, shares = expression.cells, expression.shares()
+    depth: Any = terms.depth if terms.size is None else terms.size
     return Units.of(values, groups, slices, coordinates, depth, shares, draw)
 
 

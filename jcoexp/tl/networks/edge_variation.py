@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from jcoexp._adata.tissues import read_tissue
-from jcoexp.cssn.features import type_slices
-from jcoexp.cssn.patches import Scatter
-from jcoexp.cssn.variation import contrasts, simes
+from jcoexp.cssn.testing.features import type_slices
+from jcoexp.cssn.testing.patches import Scatter
+from jcoexp.cssn.testing.variation import contrasts, simes
 from jcoexp.errors import InputError
 from jcoexp.options import takes
 from jcoexp.options.edges import VariableEdgeOptions
@@ -42,19 +42,11 @@ def variable_edges(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     """
     settings = inheriting(adata, VariableEdgeOptions, options)
     backend = backend_for(settings)
-    tissue, genes, _ = read_tissue(adata, settings, backend, local=True)
-    around = tissue.neighbourhoods
-    groups = type_slices(tissue.types, around.slices)
-    units = units_of(
-        tissue.expression,
-        tissue.standardizer,
-        groups,
-        around.slices,
-        around.coordinates,
-        tissue.draw,
-        backend,
-    )
-    tests = contrasts(tissue, units)
+    tissue, around, prepared = read_tissue(adata, settings, backend, local=True)
+    groups, draw = type_slices(np.asarray(tissue.types), around.slices), prepared.draw
+    expression = prepared.values.expression
+    units = units_of(expression, groups, around.slices, around.coordinates, draw, backend)
+    tests = contrasts(tissue, around, np.argsort(draw, kind="stable"), units)
     possible = np.array([each[0].basis.size > 0 for each in tests.values()])
     if not possible.any():
         raise InputError(
@@ -73,4 +65,4 @@ def variable_edges(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     names = ["correlation", *(f"{part}_{name}" for name in tests for part in ("effect", "p"))]
     columns = dict(zip(names, found, strict=True))
     columns |= {"effect": found[1::2][possible].max(axis=0), "p": simes(found[2::2][possible])}
-    return pair_table(adata.var_names[genes], columns, "effect", settings.max_q)
+    return pair_table(adata.var_names[prepared.genes], columns, "effect", settings.max_q)

@@ -1,5 +1,6 @@
 """``jx.tl.cssn``."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import anndata as ad
@@ -9,13 +10,10 @@ from jcoexp._adata.columns import numbers
 from jcoexp._adata.record import new_record, require_free, store
 from jcoexp._adata.stored_networks import network_slots
 from jcoexp._adata.tissues import read_tissue
-from jcoexp.cssn import PRIORS, FactoredNetworks, Neighbourhoods, calibration, fit
-from jcoexp.cssn.threshold import threshold_at
-from jcoexp.devices import Backend, small_blas
+from jcoexp.cssn import METHODS, PRIORS, FactoredNetworks, Neighbourhoods, by_fdr, estimate
+from jcoexp.devices import Backend
 from jcoexp.options import CssnOptions, Part, takes
 from jcoexp.progress import backend_for
-
-PAPER_THRESHOLD = 0.1
 
 
 @takes(CssnOptions)
@@ -59,7 +57,7 @@ def cssn(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     return result if copy else None
 
 
-class Fitted(NamedTuple):
+class Unstored(NamedTuple):
     """A result that is not stored yet."""
 
     genes: np.ndarray
@@ -70,21 +68,21 @@ class Fitted(NamedTuple):
 
 def fit_networks(
     adata: ad.AnnData, settings: CssnOptions, backend: Backend, hidden: np.ndarray | None = None
-) -> Fitted:
+) -> Unstored:
     """Check the input and fit it, without the values of the ``hidden`` cells."""
-    built_in = PRIORS if settings.adaptive else PRIORS | {"auto": PRIORS["neighbourhood"]}
-    prior = Part.resolve(settings.prior, built_in, "prior")
-    nu = numbers(adata.obs, settings.nu, "nu") if isinstance(settings.nu, str) else settings.nu
-    tissue, genes, described = read_tissue(adata, settings, backend, hidden)
-    with small_blas(len(genes)):
-        networks, threshold = fit(tissue, nu=nu, prior=prior), settings.threshold
-        if settings.adaptive:
-            networks = calibration.without_constant_genes(networks, tissue)
-            sample = calibration.even_genes(networks)
-            if nu is None:
-                networks = calibration.with_learned_strength(networks, sample, tissue)
-            if threshold is None:
-                threshold = threshold_at(settings.fdr, networks, sample, tissue)
-    threshold = PAPER_THRESHOLD if threshold is None else threshold
-    record = new_record("cssn", settings, threshold=threshold, **described)
-    return Fitted(genes, networks, tissue.neighbourhoods, record)
+    method, threshold, nu = METHODS[settings.method], settings.threshold, settings.nu
+    prior = Part.resolve(settings.prior, PRIORS | {"auto": method.prior}, "prior")
+    if threshold is None and method.threshold is by_fdr:
+        threshold = partial(by_fdr, fdr=settings.fdr)
+    nu = numbers(adata.obs, nu, "nu") if isinstance(nu, str) else nu
+    tissue, neighbourhoods, prepared = read_tissue(adata, settings, backend, hidden)
+    with backend.active():
+        fitted = estimate(tissue, method=method, prior=prior, nu=nu, threshold=threshold)
+    expression = prepared.values.expression
+    expressed = expression.expressed() if settings.adaptive else None
+    networks = FactoredNetworks.from_fit(expression, fitted, backend, expressed)
+    threshold = (
+        round(float(fitted.threshold), 6) if settings.threshold is None else settings.threshold
+    )
+    record = new_record("cssn", settings, threshold=threshold, **prepared.described)
+    return Unstored(prepared.genes, networks, neighbourhoods, record)

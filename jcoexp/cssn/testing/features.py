@@ -1,4 +1,4 @@
-"""What a cell's network may depend on: its type, its neighbours' types and its place."""
+"""The features that the tests compare: the types around a cell, and waves over its slice."""
 
 from collections.abc import Callable
 from itertools import product
@@ -8,27 +8,16 @@ import numpy as np
 
 from jcoexp.cssn.neighbours import Neighbourhoods
 
-FEWEST_IN_TYPE = 10
-"""A smaller type gets no network of its own, only what its place and neighbours suggest."""
 CELLS_A_WAVE = 100
-BANDS = (2, 8, 20)
-"""Waves are split into bands of rising frequency after this many, and each band shrunk apart."""
 KNOTS = 33
 
 
 class Block(NamedTuple):
     """Features of one kind."""
 
-    kinds: np.ndarray
-    """The name of each feature's kind; those of one kind are shrunk together."""
+    width: int
     of: Callable[[np.ndarray], np.ndarray]
     """Cells × features, for any cells."""
-
-
-def own_types(types: np.ndarray, sample: np.ndarray, kind: str = "type") -> Block:
-    """An indicator for each label that is common enough among the ``sample`` of cells."""
-    common = np.flatnonzero(np.bincount(types[sample]) >= FEWEST_IN_TYPE)
-    return Block(np.full(len(common), kind), lambda cells: types[cells, None] == common)
 
 
 def niches(composition: np.ndarray, sample: np.ndarray, most: int = 24) -> Block:
@@ -37,13 +26,11 @@ def niches(composition: np.ndarray, sample: np.ndarray, most: int = 24) -> Block
     centred = composition[sample] - centre
     spread, axes = np.linalg.eigh(centred.T @ centred / len(sample))
     axes = axes[:, spread > 1e-6][:, -most:]
-    return Block(
-        np.full(axes.shape[1], "niche"), lambda cells: (composition[cells] - centre) @ axes
-    )
+    return Block(axes.shape[1], lambda cells: (composition[cells] - centre) @ axes)
 
 
 def fields(
-    neighbourhoods: Neighbourhoods, groups: np.ndarray, sample: np.ndarray, most: int, kind: str
+    neighbourhoods: Neighbourhoods, groups: np.ndarray, sample: np.ndarray, most: int
 ) -> list[Block]:
     """Smooth functions of place within each group of cells, about ``most`` in all."""
     sizes = np.bincount(groups[sample])
@@ -52,15 +39,13 @@ def fields(
     counts[counts == 1] = 2
     largest = np.argsort(-sizes, kind="stable")
     return [
-        field(neighbourhoods.coordinates, groups == group, sample, counts[group], kind)
+        field(neighbourhoods.coordinates, groups == group, sample, counts[group])
         for group in largest[np.cumsum(counts[largest]) <= 2 * most]
         if counts[group]
     ]
 
 
-def field(
-    coordinates: np.ndarray, inside: np.ndarray, sample: np.ndarray, count: int, kind: str
-) -> Block:
+def field(coordinates: np.ndarray, inside: np.ndarray, sample: np.ndarray, count: int) -> Block:
     """The ``count`` longest cosine waves over a group's quantiles along each axis.
 
     Quantiles put the waves where the cells are, and do not depend on the units.
@@ -83,14 +68,13 @@ def field(
         waves[own] = factors
         return waves
 
-    bands = np.searchsorted(BANDS, np.arange(len(orders)), side="right")
-    return Block(np.array([f"{kind} {band}" for band in bands], str), of)
+    return Block(len(orders), of)
 
 
 def joined(blocks: list[Block]) -> Block:
     """All the features of some blocks."""
     return Block(
-        np.concatenate([np.zeros(0, str), *(block.kinds for block in blocks)]),
+        sum(block.width for block in blocks),
         lambda cells: np.hstack(
             [np.zeros((len(cells), 0)), *(block.of(cells) for block in blocks)], dtype=np.float32
         ),

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from jcoexp.cssn import features
-from jcoexp.cssn.moments import group_means, group_sums
-from jcoexp.cssn.patches import Scatter, Units
-from jcoexp.cssn.priors import Tissue
+from jcoexp.cssn.neighbours import Neighbourhoods
+from jcoexp.cssn.testing import features
+from jcoexp.cssn.testing.groups import group_means, group_sums
+from jcoexp.cssn.testing.patches import Scatter, Units
+from jcoexp.cssn.tissue import Tissue
 from jcoexp.devices import spans
 
 MOST_NICHES, MOST_WAVES, MOST_TYPE_WAVES = 8, 9, 8
@@ -55,25 +56,27 @@ class Contrast(NamedTuple):
         return np.array([np.sqrt(np.maximum(explained - mean, 0) / spread), p])
 
 
-def contrasts(tissue: Tissue, units: Units) -> dict[str, list[Contrast]]:
+def contrasts(
+    tissue: Tissue, around: Neighbourhoods, sample: np.ndarray, units: Units
+) -> dict[str, list[Contrast]]:
     """Types within slices; then niches, and space, within each type of each slice.
 
     Space has two tests: of a gradient, which has more power if there is one, and of any pattern.
     """
-    around, types, sample = tissue.neighbourhoods, tissue.types, tissue.order
+    types = np.asarray(tissue.types)
     groups, n_units = features.type_slices(types, around.slices), len(units.freedom)
     gradient, waves = (
-        features.fields(around, around.slices, sample, most * len(around.radius), "space")
+        features.fields(around, around.slices, sample, most * len(around.radius))
         for most in (2, MOST_WAVES)
     )
     niches = []
     if types.any():
-        waves += features.fields(around, groups, sample, MOST_TYPE_WAVES, "type space")
-        niches.append(features.niches(tissue.composition(), sample, MOST_NICHES))
+        waves += features.fields(around, groups, sample, MOST_TYPE_WAVES)
+        niches.append(features.niches(np.asarray(tissue.composition()), sample, MOST_NICHES))
 
     def of_units(blocks: list[features.Block]) -> np.ndarray:
         design, share = features.joined(blocks), 1 / np.bincount(units.unit)[units.unit]
-        means = np.zeros((n_units, len(design.kinds)))
+        means = np.zeros((n_units, design.width))
         for part in spans(len(share), 2**15):
             means += group_sums(
                 design.of(units.cells[part]), units.unit[part], n_units, share[part]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from jcoexp.cssn.moments import group_sums
-from jcoexp.cssn.patches import Scatter
+from jcoexp.cssn.testing.groups import group_sums
+from jcoexp.cssn.testing.patches import Scatter
 
 LARGEST_CORRELATION = 0.995
 MOST_PRIOR_FREEDOM = 50.0

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jcoexp.cssn.features import field, orthonormal
-from jcoexp.cssn.moments import group_sums
+from jcoexp.cssn.testing.features import field, orthonormal
+from jcoexp.cssn.testing.groups import group_sums
 from jcoexp.devices import spans
 from jcoexp.errors import InputError
 
@@ -152,7 +152,7 @@ def _flatten(values: np.ndarray, cells: np.ndarray, coordinates: np.ndarray) -> 
     """Take each gene's regression on smooth waves from one slice's shuffled cells, in place."""
     sample = cells[: 2**14]
     count = min(len(cells) // CELLS_A_WAVE, MOST_WAVES)
-    waves = field(coordinates, np.ones(len(values), bool), sample, count, "space")
+    waves = field(coordinates, np.ones(len(values), bool), sample, count)
     sampled = waves.of(sample)
     basis, centre = orthonormal(sampled).astype(np.float32), sampled.mean(axis=0)
     slopes = basis @ (((sampled - centre) @ basis).T @ values[sample]) / len(sample)

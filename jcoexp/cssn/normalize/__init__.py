@@ -1,0 +1,18 @@
+"""Normalisers: from counts to values that are standardised within types."""
+
+from jcoexp.cssn.normalize.expression import Cells, Expression, Normalization
+from jcoexp.cssn.normalize.fitting import Source, as_given, cpm, residuals, standardized
+
+NORMALIZERS = {"residuals": residuals, "cpm": cpm, "none": as_given}
+
+__all__ = [
+    "NORMALIZERS",
+    "Cells",
+    "Expression",
+    "Normalization",
+    "Source",
+    "as_given",
+    "cpm",
+    "residuals",
+    "standardized",
+]

@@ -1,0 +1,144 @@
+"""A fitted normalisation, and the values that it applies to."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jcoexp.cssn.model import log_cpm, standardize
+from jcoexp.devices import Backend, Matrix, bucket, compiled, dense, pad_rows, read_rows
+
+
+class Cells(NamedTuple):
+    """Each cell's terms of a normalisation. One that is None is left out."""
+
+    type: Int[Array, " cells"]
+    group: Int[Array, " cells"] | None = None
+    """Its type within its slice."""
+    depth: Float[Array, " cells"] | None = None
+    """Its total count, for log2(1 + CPM)."""
+    size: Float[Array, " cells"] | None = None
+    """Its size factor, for Pearson residuals."""
+    covariates: Float[Array, "cells covariates"] | None = None
+    excess: Float[Array, " cells"] | None = None
+    """What dividing by its own total took from it; see `jcoexp.cssn.normalize.closure`."""
+
+    @property
+    def groups(self) -> Int[Array, " cells"]:
+        """Its type within its slice where those are normalised apart, and otherwise its type."""
+        return self.type if self.group is None else self.group
+
+    def at(self, rows: Any) -> "Cells":
+        return jax.tree.map(lambda term: term[rows], self)
+
+
+class Normalization(eqx.Module):
+    """x = r − offset[group] − covariates @ slopes + excess · loading[group], then standardised.
+
+    For counts y, r = b asinh(p / b) of the Pearson residual p = (y − μ) / √(μ + φ μ²), with
+    μ = size · rate[group]; or r = log2(1 + CPM). Other values are their own r.
+    """
+
+    rate: Float[Array, "groups genes"] | None = None
+    overdispersion: Float[Array, "1 genes"] | None = None
+    offset: Float[Array, "groups genes"] | None = None
+    slopes: Float[Array, "covariates genes"] | None = None
+    loading: Float[Array, "groups genes"] | None = None
+    mean: Float[Array, "types genes"] | None = None
+    deviation: Float[Array, "types genes"] | None = None
+
+    def __call__(
+        self, values: Float[Array, "cells genes"], cells: Cells
+    ) -> Float[Array, "cells genes"]:
+        if cells.depth is not None:
+            values = jax.vmap(log_cpm)(values, cells.depth)
+        if self.rate is not None and cells.size is not None:
+            mean = cells.size[:, None] * self.rate[cells.group]
+            values = compressed_residuals(values, mean, self.overdispersion)
+        if self.offset is not None:
+            values -= self.offset[cells.group]
+        if self.slopes is not None:
+            values -= cells.covariates @ self.slopes
+        if self.loading is not None and cells.excess is not None:
+            values += cells.excess[:, None] * self.loading[cells.group]
+        if self.mean is not None and self.deviation is not None:
+            values = jax.vmap(standardize)(
+                values, self.mean[cells.type], self.deviation[cells.type]
+            )
+        return values
+
+    def of_genes(self, genes: np.ndarray) -> "Normalization":
+        return jax.tree.map(lambda term: np.asarray(term)[:, genes], self)
+
+
+def compressed_residuals(
+    counts: Float[Array, "cells genes"], mean: Float[Array, "cells genes"], overdispersion: Any
+) -> Float[Array, "cells genes"]:
+    """2 asinh(p / 2) of the Pearson residuals p. It grows as a logarithm, so no one cell makes an edge."""
+    variance = mean * (1 + overdispersion * mean)
+    half = jnp.where(variance > 0, (counts - mean) * jax.lax.rsqrt(4 * variance + 1e-30), 0)
+    return 2 * jnp.sign(half) * jnp.log(jnp.abs(half) + jnp.sqrt(1 + half**2))
+
+
+@compiled
+def normalize_block(
+    values: Float[Array, "cells genes"], cells: Cells, normalization: Normalization
+) -> Float[Array, "cells genes"]:
+    """Apply a normalisation."""
+    return normalization(values, cells)
+
+
+@dataclass(frozen=True)
+class Expression:
+    """Source values on the host. The standardised ones are dense, so blocks rebuild them."""
+
+    values: Matrix
+    cells: Cells
+    normalization: Normalization
+
+    def expressed(self, min_cells: int = 10) -> np.ndarray | None:
+        """Groups × genes: False where a gene is constant in a type, or absent from it in a slice.
+
+        A group of under ``min_cells`` cannot tell. None stands for all True.
+        """
+        model, groups = self.normalization, np.asarray(self.cells.groups)
+        sizes, types = np.bincount(groups), np.zeros(groups.max() + 1, int)
+        types[groups] = self.cells.type
+        few = np.bincount(types, sizes) < min_cells
+        expressed = ((np.asarray(model.deviation) > 0) | few[:, None])[types]
+        if (level := model.offset if model.rate is None else model.rate) is not None:
+            expressed &= (level != 0) | ((sizes < min_cells) | (np.bincount(types)[types] == 1))[
+                :, None
+            ]
+        return None if expressed.all() else expressed
+
+    def shares(self) -> np.ndarray:
+        """Each gene's share p of the size, whose noise correlates two by about −√(p p′).
+
+        It is zero where the size is not a total of these genes.
+        """
+        model, cells = jax.device_get((self.normalization, self.cells))
+        if model.loading is None:
+            return np.zeros(self.values.shape[1])
+        mean = np.bincount(cells.group, cells.size, len(model.rate)) @ model.rate / len(cells.size)
+        return mean / (1 + model.overdispersion[0] * mean) / cells.size.mean()
+
+    def block(
+        self, rows: np.ndarray, genes: np.ndarray | None, dtype: np.dtype
+    ) -> tuple[Any, Cells]:
+        """Some cells' source values, dense, and their terms."""
+        return dense(read_rows(self.values, rows, genes), dtype), self.cells.at(rows)
+
+    def standardized(self, rows: np.ndarray, backend: Backend) -> np.ndarray:
+        """Cells × genes: x̃ of some cells, on the host."""
+        length = bucket(max(len(rows), 64))
+        block = jax.tree.map(
+            lambda leaf: pad_rows(leaf, length), self.block(rows, None, backend.dtype)
+        )
+        with backend.active():
+            values = normalize_block(*backend.cast((*block, self.normalization)))
+        return np.asarray(values)[: len(rows)]

@@ -1,0 +1,1 @@
+"""Tests of whether pairs of genes are rewired. They work on the values, and need no fit."""

@@ -1,0 +1,23 @@
+"""Sums and means over groups of rows."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jcoexp.devices import dense
+
+
+def group_sums(values: Any, groups: np.ndarray, n_groups: int, weights: Any = 1.0) -> np.ndarray:
+    """Groups × columns: the weighted sums of the rows of ``values``, dense or sparse."""
+    cells = np.arange(len(groups))
+    members = sparse.csr_array(
+        (weights * np.ones(len(cells)), (groups, cells)), (n_groups, len(cells))
+    )
+    return dense(members @ values, np.float64)
+
+
+def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row of ``values``, the mean of its group's rows."""
+    sizes = np.bincount(groups)
+    return (group_sums(values, groups, len(sizes)) / np.maximum(sizes, 1)[:, None])[groups]
