@@ -69,6 +69,7 @@ class Example(NamedTuple):
             True,
             None,
             False,
+            True,
             observed,
             draw,
             sample,

@@ -93,7 +93,17 @@ def normalized(
     blocks = Blocks(_columns(values, fitted, backend), groups, backend)
     partners = None if around is None else _partners(sample, around)
     source = Source(
-        blocks, types, depth, own_depth, covariates, centred, observed, draw, sample, partners
+        blocks,
+        types,
+        depth,
+        own_depth,
+        covariates,
+        centred,
+        settings.adaptive and settings.adjust == "auto",
+        observed,
+        draw,
+        sample,
+        partners,
     )
     cells, model = normalizer(source)
     model = standardized(source, cells, model)

@@ -13,7 +13,7 @@ from jcoexp.cssn.tissue import Tissue
 from jcoexp.devices import compiled
 from jcoexp.pairs import from_triangle, to_triangle
 
-STEP, N_STEPS = 0.005, 200
+STEP, N_STEPS, N_ERRORS = 0.005, 200, 128
 MAX_ENTRIES = 2**25
 """The networks that are counted have about this many pairs in all."""
 
@@ -63,8 +63,8 @@ def lowest_threshold(
 
     Without ``errors``, a component counts as a plain correlation of the cells that it weighs.
     """
-    grid = STEP * jnp.arange(N_STEPS, dtype=weights.dtype)
-    deviations = jnp.geomspace(1e-3, 1, N_STEPS, dtype=weights.dtype)
+    grid = STEP * jnp.arange(N_STEPS, dtype=weights.dtype)[None]
+    deviations = jnp.geomspace(1e-3, 1, N_ERRORS, dtype=weights.dtype)[:, None]
 
     def histograms(cell: tuple[Array, Array, Array]) -> Array:
         weight, share, count = cell
@@ -72,24 +72,15 @@ def lowest_threshold(
         size = jnp.abs(to_triangle(jnp.fill_diagonal(correlation(pairs), 0, inplace=False)))
         prior = weight @ errors if errors is not None else weight**2 @ (1 / jnp.maximum(totals, 1))  # type: ignore
         error = jnp.sqrt(prior + share) + 0 * size
-        doubtful = size < 1.96 * error
-        by_size = jnp.minimum(size / STEP, N_STEPS - 1).astype(jnp.int32) + N_STEPS * doubtful
-        by_error = jnp.round((N_STEPS - 1) * (1 + jnp.log10(jnp.clip(error, 1e-3, 1)) / 3))
-        ones = jnp.ones_like(by_size)
-        sizes = jnp.zeros(2 * N_STEPS, jnp.int32).at[by_size].add(ones)
-        zeros = (
-            jnp.zeros(N_STEPS, jnp.int32)
-            .at[by_error.astype(jnp.int32)]
-            .add(ones * doubtful * (size > 0))
-        )
-        return count * jnp.append(sizes, zeros).reshape(3, N_STEPS)
+        by_size = jnp.minimum(size / STEP, N_STEPS - 1).astype(jnp.int32)
+        by_error = jnp.round((N_ERRORS - 1) * (1 + jnp.log10(jnp.clip(error, 1e-3, 1)) / 3))
+        bins = jnp.zeros((N_ERRORS, N_STEPS), jnp.int32)
+        return count * bins.at[by_error.astype(jnp.int32), by_size].add(size > 0)
 
-    sure, doubted, zeros = jax.lax.map(histograms, (weights, own_share, counts / counts.sum())).sum(
-        0
-    )
-    sure, doubted = (jax.lax.cumsum(each, reverse=True) for each in (sure, doubted))
-    by_chance = 2 * jax.scipy.special.ndtr(-grid[:, None] / deviations[None]) @ zeros
-    fits = jnp.maximum(by_chance, doubted) <= fdr * jnp.maximum(sure + doubted, 1)
-    return jnp.maximum(
-        jnp.where(fits & (grid > at_least - STEP / 2), grid, grid[-1]).min(), at_least
-    )
+    pairs = jax.lax.map(histograms, (weights, own_share, counts / counts.sum())).sum(axis=0)
+    doubtful = pairs * (grid + STEP / 2 < 1.96 * deviations)
+    called, doubted = (jax.lax.cumsum(each, axis=1, reverse=True) for each in (pairs, doubtful))
+    by_chance = doubted[:, :1] * 2 * jax.scipy.special.ndtr(-grid / deviations)
+    false = jnp.maximum(jnp.minimum(by_chance, called), doubted).sum(axis=0)
+    rate = jnp.where(grid[0] > at_least - STEP / 2, false / jnp.maximum(called.sum(axis=0), 1), 1)
+    return jnp.maximum(grid[0, jnp.argmax(rate <= jnp.maximum(fdr, rate.min()))], at_least)

@@ -56,6 +56,8 @@ class Blocks:
         self.size = min(bucket(max(typical, 64)), most) * len(backend.devices)
         self._resident: dict[tuple[int, int], Any] = {}
         self._room = backend.memory // 2
+        # A call to the device costs more than making a few small blocks dense does.
+        self._small = not backend.accelerated and matrix.shape[0] * matrix.shape[1] <= 2**22
 
     def map(self, work: Callable[[np.ndarray, Array], Any], label: str) -> Iterator[Any]:
         """``work(rows, values)`` for every block, whose ``values`` are dense and padded."""
@@ -85,7 +87,7 @@ class Blocks:
 
     def _send(self, key: tuple[int, int], rows: Any) -> Any:
         dtype, shape = self.backend.dtype, (self.size, rows.shape[1])
-        if sparse.issparse(rows):
+        if sparse.issparse(rows) and not self._small:
             starts = np.arange(0, rows.shape[0] * shape[1], shape[1], dtype=np.int32)
             positions = np.repeat(starts, np.diff(rows.indptr)) + rows.indices.astype(np.int32)
             length = bucket(max(rows.nnz, shape[0] * shape[1] // 64))

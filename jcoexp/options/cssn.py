@@ -33,6 +33,8 @@ class TissueOptions(DeviceOptions, DataOptions):
     """How to treat counts: residuals, cpm for log2(1 + counts per million), none, or an import
     path. auto is residuals for counts, and none for values that never were counts. Under paper it
     is cpm for raw counts, and otherwise none."""
+    adjust: Literal["auto", "none"] = "auto"
+    """auto gives a gene no edges in a type whose few counts of it come from other cells."""
     covariates: list[str] | None = None
     """Obs columns, of numbers or labels, whose effect on each gene's mean is removed first."""
 

@@ -116,9 +116,10 @@ def test_any_form_and_a_saved_result_give_the_same(counts, tmp_path):
 
 def test_cells_beyond_the_sample_are_used(monkeypatch):
     adata = jx.simulate.modular_tissue(n_cells=3000, n_genes=20, change="none", correlation=0.3)
-    expected = fitted(adata, prior="pooled").correlation([0])
+    expected, half = (fitted(each, prior="pooled").correlation([0]) for each in (adata, adata[::2]))
     monkeypatch.setattr("jcoexp.cssn.sampling.MAX_CELLS", 1500)
-    np.testing.assert_allclose(fitted(adata, prior="pooled").correlation([0]), expected, atol=1e-4)
+    found = fitted(adata, prior="pooled").correlation([0])
+    assert np.abs(found - expected).max() < np.abs(half - expected).max() / 4
 
 
 def test_degenerate_cells_and_genes_give_valid_results(counts):

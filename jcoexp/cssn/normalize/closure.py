@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jcoexp.cssn.model import inverse_deviation
-from jcoexp.cssn.normalize.expression import Cells, Normalization
+from jcoexp.cssn.normalize.expression import Cells, Normalization, steady
 from jcoexp.devices import compiled
 
 
@@ -42,7 +42,7 @@ def steady_weights(
     depth: Float[Array, " sampled"],
     members: Int[Array, "types members"],
 ) -> Float[Array, " genes"]:
-    """1 / (1 + φ μ): each gene's weight in a total that no erratic gene can move."""
+    """Each gene's weight in a total that no erratic gene can move."""
 
     def of_type(rows: Array) -> Array:
         size, own = depth[rows] * (rows >= 0), counts[rows] * (rows >= 0)[:, None]
@@ -51,7 +51,7 @@ def steady_weights(
 
     extra, squares, total = jax.lax.map(of_type, members[:, :4096]).sum(axis=0)
     mean = total / (members[:, :4096] >= 0).sum()
-    return 1 / (1 + mean * jnp.maximum(extra, 0) / (squares + 1e-30))
+    return steady(mean, jnp.maximum(extra, 0) / (squares + 1e-30))
 
 
 @compiled

@@ -75,6 +75,11 @@ class Normalization(eqx.Module):
         return jax.tree.map(lambda term: np.asarray(term)[:, genes], self)
 
 
+def steady(mean: Any, overdispersion: Any) -> Any:
+    """A gene's weight in the total, (1 + φ μ)⁻². One power is its noise; erratic genes also share it."""
+    return (1 + overdispersion * mean) ** -2
+
+
 def compressed_residuals(
     counts: Float[Array, "cells genes"], mean: Float[Array, "cells genes"], overdispersion: Any
 ) -> Float[Array, "cells genes"]:
@@ -125,7 +130,7 @@ class Expression:
         if model.loading is None:
             return np.zeros(self.values.shape[1])
         mean = np.bincount(cells.group, cells.size, len(model.rate)) @ model.rate / len(cells.size)
-        return mean / (1 + model.overdispersion[0] * mean) / cells.size.mean()
+        return mean * steady(mean, model.overdispersion[0]) / cells.size.mean()
 
     def block(
         self, rows: np.ndarray, genes: np.ndarray | None, dtype: np.dtype

@@ -28,6 +28,8 @@ class Source:
     covariates: np.ndarray | None
     centre_groups: bool
     """Whether each type's means are to be removed in each slice."""
+    adjust: bool
+    """Whether to remove what the measurement adds."""
     observed: np.ndarray
     draw: np.ndarray
     sample: Sample
@@ -69,13 +71,20 @@ def as_given(source: Source) -> tuple[Cells, Normalization]:
 
 
 def residuals(
-    source: Source, *, n_closure_genes: NonNegativeInt = 256, closure_z: NonNegativeFloat = 5.0
+    source: Source,
+    *,
+    n_closure_genes: NonNegativeInt = 256,
+    closure_z: NonNegativeFloat = 5.0,
+    min_expression: NonNegativeFloat = 0.05,
 ) -> tuple[Cells, Normalization]:
     """Compressed Pearson residuals of a negative binomial, with a rate for each type and slice.
 
     Where depth is the cell's own total, erratic genes weigh less in it. The correlation that
     dividing by it adds is then undone among the ``n_closure_genes`` that have most of it. A gene
     is corrected as an independent one would be, unless it departs by ``closure_z`` standard errors.
+
+    With ``source.adjust``, a type does not express a gene that has under ``min_expression`` of its
+    highest rate in any type. Such counts are mostly other cells' molecules, so their residuals are zero.
     """
     backend, sampled = source.blocks.backend, np.asarray(source.sample.cells)
     weights = np.ones(source.blocks.matrix.shape[1])
@@ -87,6 +96,14 @@ def residuals(
     cells = Cells(source.types, source.groups, size=size, covariates=source.covariates)  # type: ignore
     with backend.active():
         model = negative_binomial_moments(sums)
+    type_of_group = np.zeros(source.n_groups, int)
+    type_of_group[source.groups] = source.types
+    if source.adjust:
+        by_type = np.eye(type_of_group.max() + 1)[type_of_group].T
+        n_cells, sizes = (by_type @ sums[3]).T[:2, :, None]
+        rates = by_type @ sums[0] / (sizes + 1e-30)
+        expressed = rates >= min_expression * (rates * (n_cells >= 20)).max(axis=0)
+        model = replace(model, rate=np.asarray(model.rate) * expressed[type_of_group])
     if source.covariates is not None or source.centre_groups:
         model = _with_means(source, cells, model)
     if not (source.own_depth and n_closure_genes):
@@ -103,8 +120,6 @@ def residuals(
     shared = model.of_genes(genes), closure, genes
     excess = source.group_sums(closure_excess, (cells, source.draw), *shared, label="Closure")[1]
     loading = np.zeros((source.n_groups, len(weights)), backend.dtype)
-    type_of_group = np.zeros(source.n_groups, int)
-    type_of_group[source.groups] = source.types
     loading[:, genes] = np.asarray(closure.loading)[type_of_group]
     return cells._replace(excess=excess), replace(model, loading=loading)
 

@@ -170,7 +170,8 @@ class Placing(NamedTuple):
 
     features: Features
     directions: Float[Array, "features profiles"]
-    """Scaled by the size of each profile's slope."""
+    size: Float[Array, " profiles"]
+    """Of each profile's slope, which scales the space of the archetypes."""
     centres: Float[Array, "types profiles"]
     archetypes: Archetypes
 
@@ -189,8 +190,8 @@ def cell_weights(cells: Surroundings, placing: Placing) -> Float[Array, "cells c
     archetypes = placing.archetypes
 
     def spread() -> Array:
-        points = placing.features(cells) @ placing.directions - placing.centres[cells.types]
-        return archetypes.weights(points, cells.types)
+        scores = placing.features(cells) @ placing.directions - placing.centres[cells.types]
+        return archetypes.weights(profiles.winsorize(scores) * placing.size[None], cells.types)
 
     means = jax.nn.one_hot(cells.types, len(archetypes.types), dtype=placing.centres.dtype)
     return jax.lax.cond(
@@ -221,22 +222,27 @@ def denoise(
     counted = off_diagonal(jnp.outer(noise.varies, noise.varies))
     sampling = noise.variance(evidence.mean + evidence.baseline) / evidence.total
     if mask is None:
-        z = evidence.mean * jax.lax.rsqrt(sampling)
-        mask = support(z, low.estimate, counted, settings.support_rounds)
+        unit = jax.lax.rsqrt(sampling)
+        mask = support(unit * evidence.mean, unit * low.estimate, counted, settings.support_rounds)
 
     # The noise that passes is that of each gene's share of variance along the axes that are kept.
     kept = jnp.minimum(low.axes**2 @ (low.reliability * noise.along(low.axes)), 1)
     value = mask * low.estimate
-    variance = (
-        mask * (1 - jnp.outer(1 - kept, 1 - kept)) * sampling + (1 - mask) * value * low.estimate
-    )
+    variance = (1 - jnp.outer(1 - kept, 1 - kept)) * sampling
+    # The support comes from the pooled term's own noise, so it cannot vouch for that term's zeros.
+    variance = variance * (1 if pooled is None else mask) + (1 - mask) * value * low.estimate
     if settings.entrywise:
         rest = adaptive_shrinkage(
             (evidence.mean - value) * jax.lax.rsqrt(sampling), counted, None, 16
         )
         value += rest.mean * jnp.sqrt(sampling)
         variance += rest.variance * jnp.maximum(sampling - variance, 0)
-    return Denoised(counted * (value + shared), counted * (variance + shared_error), mask, low)
+    return Denoised(
+        counted * (value + shared),
+        counted * jnp.minimum(variance + shared_error, sampling),
+        mask,
+        low,
+    )
 
 
 @compiled
@@ -259,21 +265,27 @@ def fit_components(
     features = profiles.features_of(cells, member, extent, settings.n_slices, settings.n_waves)
     design = features(cells)
     found = _profiles(design, features, values, member, noise, start, settings)
-    scores = profiles.centred(design @ found.directions, member)
+    centres = profiles.type_means(design @ found.directions, member)
+    scores = profiles.centred(
+        profiles.winsorize(design @ found.directions - member @ centres), member
+    )
 
-    def slope(column: tuple[Array, Array]) -> tuple[Array, Array]:
-        score, error = column
+    tame = profiles.winsorize(values)  # or one cell with two outlying genes would make a slope
+    tame_noise = noise._replace(kurtosis=jnp.maximum((tame**4).sum(axis=0) / real.sum() - 3, 0))
 
+    def slope(score: Array) -> tuple[Array, Array]:
         def fit() -> tuple[Array, Array]:
-            mean = off_diagonal((score[:, None] * values).T @ values) / (score @ score)
-            evidence = Evidence(mean, pooled.value, score @ score, values, score)
-            value, variance = denoise(evidence, noise, start, settings, pooled.mask, pooled)[:2]
-            return to_triangle(value), to_triangle(variance + (error + settings.missed) * value**2)
+            mean = off_diagonal((score[:, None] * tame).T @ tame) / (score @ score)
+            evidence = Evidence(mean, pooled.value, score @ score, tame, score)
+            value, variance = denoise(evidence, tame_noise, start, settings, pooled.mask, pooled)[
+                :2
+            ]
+            return to_triangle(value), to_triangle(variance)
 
         return jax.lax.cond(score.any(), fit, lambda: (0 * overall.products,) * 2)
 
-    slopes, slope_errors = jax.lax.map(slope, (scores.T, found.error))
-    centres = profiles.type_means(design @ found.directions, member)
+    slopes, slope_errors = jax.lax.map(slope, scores.T)
+    unknown = profiles.type_means(scores**2, member) * (found.error + settings.missed)[None]
     size = jnp.linalg.norm(slopes, axis=1)
     shares = member @ (moments.n_cells / jnp.maximum(member[:2048].sum(axis=0), 1))
     chosen = (scores * size[None])[:2048], cells.types[:2048], shares[:2048] / n_cells
@@ -296,7 +308,8 @@ def fit_components(
             lambda: denoise(evidence, own, start, settings, 1.0, pooled)[:2],
             lambda: (0 * baseline, 0 * baseline),
         )
-        return baseline + change[0], to_triangle(pooled.variance + change[1])
+        error = to_triangle(pooled.variance + change[1]) + unknown[kind] @ slopes**2
+        return baseline + change[0], error
 
     def archetype(number: Array, done: tuple[Array, Array]) -> tuple[Array, Array]:
         mean, error = (each[archetypes.types[number]] for each in done)
@@ -316,7 +329,7 @@ def fit_components(
         to_triangle(jnp.eye(len(start), dtype=values.dtype)), (len(archetypes.types), 1)
     )
     done = jax.lax.fori_loop(0, (archetypes.types >= 0).sum(), write, (unused, 0 * unused))
-    placing = Placing(features, found.directions * size[None], centres * size[None], archetypes)
+    placing = Placing(features, found.directions, size, centres, archetypes)
     return Components(*done, placing)
 
 

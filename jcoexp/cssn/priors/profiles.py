@@ -67,6 +67,11 @@ def centred(
     return values * member.sum(axis=1, keepdims=True) - member @ type_means(values, member)
 
 
+def winsorize(scores: Float[Array, "cells columns"]) -> Float[Array, "cells columns"]:
+    """Cut standardised scores at ±4, so that no few cells make a slope, nor get an extreme network."""
+    return jnp.clip(scores, -4, 4)
+
+
 def whitening_of(
     values: Float[Array, "cells columns"], member: Float[Array, "cells types"]
 ) -> Float[Array, "columns columns"]:
@@ -129,7 +134,7 @@ def telling_products(
     pairs = values[:, genes] * values[:, partners[genes]] * once[None]
     products = centred(jnp.hstack([scores[:, first] * scores[:, second], pairs]), member)
     variance = member @ type_means(products**2, member)
-    products = jnp.clip(products * inverse_deviation(variance) * (variance > 1e-6), -4, 4)
+    products = winsorize(products * inverse_deviation(variance) * (variance > 1e-6))
     return _unit_variance(centred(products, member), member.sum())
 
 

@@ -79,13 +79,13 @@ def support(
     """The probability that each pair is correlated, given its z-score and its shared neighbours.
 
     The prior changes with the cosine between the two genes' other edges. These come from
-    ``estimate`` in the first round, and then from the round before.
+    ``estimate``, in units of z, in the first round, and then from the round before.
     """
 
     def refine(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         strength = jnp.abs(state[0]) * counted
         energy = (strength**2).sum(axis=1, keepdims=True)
-        others = jax.lax.rsqrt(jnp.maximum(energy - strength**2, 1e-3 * energy) + 1e-18)
+        others = jax.lax.rsqrt(jnp.maximum(energy - strength**2, 0) + 1)
         cosine, n_pairs = strength @ strength * others * others.T, counted.sum() + 1e-9
         cosine -= (counted * cosine).sum() / n_pairs
         spread = jnp.sqrt((counted * cosine**2).sum() / n_pairs) + 1e-3
