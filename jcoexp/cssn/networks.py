@@ -88,7 +88,10 @@ class FactoredNetworks:
         used = slice(np.flatnonzero(weights.any(axis=0))[-1] + 1)
         n_cells, n_genes = expression.values.shape
         strength = np.full(n_cells, np.asarray(fitted.nu, np.float64) - n_genes - 1)
-        weights, errors = np.array(weights[:, used]), None if errors is None else errors[used]
+        weights, errors = (
+            np.require(weights[:, used], requirements=["C", "W"]),
+            None if errors is None else errors[used],
+        )
         return cls(expression, weights, components[used], strength, errors, expressed)
 
     @property

@@ -75,9 +75,11 @@ class Streamed:
     def moments(self) -> Moments:
         cells, types = (self.expression.cells, self.observed), self.expression.cells.type
         shared, n_types = self.expression.normalization, int(types.max()) + 1
-        return reduce(
+        sums = reduce(
             product_sums, self.blocks, cells, shared, by=types, n_groups=n_types, label="Products"
         )[0]
+        self.blocks.release()
+        return self.blocks.backend.replicate(sums)
 
     def __getitem__(self, cells: Any) -> np.ndarray:
         def read(rows: np.ndarray) -> np.ndarray:

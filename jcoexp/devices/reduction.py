@@ -57,7 +57,7 @@ class Blocks:
         self._resident: dict[tuple[int, int], Any] = {}
         self._room = backend.memory // 2
         # A call to the device costs more than making a few small blocks dense does.
-        self._small = not backend.accelerated and matrix.shape[0] * matrix.shape[1] <= 2**22
+        self._small = not backend.accelerated and 256 * np.prod(matrix.shape) <= backend.memory
 
     def map(self, work: Callable[[np.ndarray, Array], Any], label: str) -> Iterator[Any]:
         """``work(rows, values)`` for every block, whose ``values`` are dense and padded."""
@@ -84,6 +84,10 @@ class Blocks:
             return dense(read_rows(self.matrix, rows), self.backend.dtype)
 
         return processes.from_all_processes(read, cells, len(self.groups))
+
+    def release(self) -> None:
+        """Free the blocks that were kept. A later pass reads them again."""
+        self._resident.clear()
 
     def _send(self, key: tuple[int, int], rows: Any) -> Any:
         dtype, shape = self.backend.dtype, (self.size, rows.shape[1])
@@ -160,11 +164,14 @@ def map_cells(step: Callable[..., Array], cells: PyTree, *shared: PyTree) -> Arr
     n_cells = len(jax.tree.leaves(cells)[0])
     size = min(bucket(max(n_cells, 256)), 2048)
     if all(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(cells)):
-        parts = [
-            step(jax.tree.map(lambda leaf, at=span: pad_rows(leaf[at], size), cells), *shared)
-            for span in spans(n_cells, size)
-        ]
-        return np.concatenate(parts)[:n_cells]  # type: ignore[return-value]
+        out = None
+        for span in spans(n_cells, size):
+            part = step(
+                jax.tree.map(lambda leaf, at=span: pad_rows(leaf[at], size), cells), *shared
+            )
+            out = np.empty((n_cells, *part.shape[1:]), part.dtype) if out is None else out
+            out[span] = np.asarray(part)[: span.stop - span.start]
+        return out  # type: ignore[return-value]
     rows = jnp.arange(n_cells + -n_cells % size).reshape(-1, size)
     found = jax.lax.map(lambda at: step(jax.tree.map(lambda leaf: leaf[at], cells), *shared), rows)
     return found.reshape(-1, *found.shape[2:])[:n_cells]

@@ -1,6 +1,7 @@
 """How good a result is: edges against the truth, and modules against the truth or the data."""
 
 from jcoexp.metrics.clusters import ari, calinski_harabasz, davies_bouldin, dunn, gene_points
+from jcoexp.metrics.differences import recovered_difference
 from jcoexp.metrics.direction import metric
 from jcoexp.metrics.edges import Confusion, Curve, confusion, edge_error, roc
 
@@ -15,5 +16,6 @@ __all__ = [
     "edge_error",
     "gene_points",
     "metric",
+    "recovered_difference",
     "roc",
 ]

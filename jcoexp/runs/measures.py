@@ -112,6 +112,16 @@ def held_out(outcome: Outcome, *, fraction: Share = 0.2, seed: Seed = 0) -> floa
 
 
 @metric(higher_is_better=True)
+def recovered_difference(outcome: Outcome, *, groupby: str | None = None, seed: Seed = 0) -> float:
+    """The share of the difference between types, or types in regions, that held-out cells confirm."""
+    if outcome.method != "cssn":
+        raise InputError(f"recovered_difference is a metric of cssn, not of {outcome.method!r}.")
+    return tl.cssn_recovered_difference(
+        outcome.adata, groupby=groupby, seed=seed, **outcome.options
+    )
+
+
+@metric(higher_is_better=True)
 def ess_per_second(outcome: Outcome) -> float:
     """The effective draws of z that several chains make in a second."""
     return outcome.diagnostics["ess_per_second"]

@@ -6,7 +6,7 @@ from jcoexp.lazy import imported
 
 _MODULES = {
     "networks.fit": ["cssn"],
-    "networks.validation": ["cssn_held_out"],
+    "networks.validation": ["cssn_held_out", "cssn_recovered_difference"],
     "networks.edge_variation": ["variable_edges"],
     "networks.edge_differences": ["differential_edges"],
     "networks.connectivity": ["module_connectivity"],

@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+from dataclasses import replace
 from importlib import import_module
 
 import jax
@@ -10,7 +11,7 @@ import pytest
 
 import jcoexp as jx
 from jcoexp import pairs
-from jcoexp.devices import Backend
+from jcoexp.devices import Backend, Blocks
 from jcoexp.pairs import sweep
 
 MODULES = [import_module(each.name) for each in pkgutil.walk_packages(jx.__path__, "jcoexp.")]
@@ -33,6 +34,10 @@ def tour():
     jx.metrics.confusion(networks, tissue.obsm["true_edges"])
     networks.edge_interval(0, 1), networks.predict_correlation(tissue.obsm["spatial"][:2])
     jx.tl.cssn_held_out(tissue)
+    tissue.obs["area"] = np.arange(1500.0)
+    jx.get.cssn_data(tissue, covariates=["area"], m_info="auto")
+    blocks = Blocks(tissue.X, np.zeros(1500, int), replace(Backend.of(), memory=10**6))
+    list(blocks.map(lambda rows, values: values, ""))
     jx.tl.variable_edges(tissue)
     jx.tl.module_connectivity(tissue, {"first": list(tissue.var_names[:5])})
     jx.tl.csn(tissue).degree()

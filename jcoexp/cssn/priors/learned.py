@@ -20,7 +20,6 @@ from jcoexp.cssn.priors.profiles import Features, Surroundings
 from jcoexp.cssn.priors.shrinkage import adaptive_shrinkage, support
 from jcoexp.cssn.priors.spectra import (
     Evidence,
-    LowRank,
     along_axes,
     cross_validated_low_rank,
     leading_eigenpairs,
@@ -43,6 +42,7 @@ class Settings(eqx.Module):
     rank: int = eqx.field(static=True)
     n_folds: int = eqx.field(static=True)
     n_iterations: int = eqx.field(static=True)
+    sparse_axes: bool = eqx.field(static=True)
     shared_axes: bool = eqx.field(static=True)
     entrywise: bool = eqx.field(static=True)
     support_rounds: int = eqx.field(static=True)
@@ -98,7 +98,14 @@ class Denoised(NamedTuple):
     value: Float[Array, "genes genes"]
     variance: Float[Array, "genes genes"]
     mask: Float[Array, "genes genes"] | float
-    low_rank: LowRank
+
+
+class Pooled(NamedTuple):
+    """What the other terms take from the pooled correlation."""
+
+    mask: Float[Array, "genes genes"] | float
+    eigenvalues: Float[Array, " rank"]
+    axes: Float[Array, "genes rank"]
 
 
 def learned(
@@ -108,6 +115,7 @@ def learned(
     n_folds: Annotated[int, Field(ge=2, le=32)] = 5,
     n_iterations: PositiveInt = 5,
     damping: NonNegativeFloat = 0.05,
+    sparse_axes: bool = True,
     shared_axes: bool = True,
     entrywise: bool = True,
     support_rounds: NonNegativeInt = 3,
@@ -115,7 +123,7 @@ def learned(
     n_profiles: NonNegativeInt = 6,
     n_waves: NonNegativeInt = 48,
     min_z: NonNegativeFloat = 3.5,
-    missed: NonNegativeFloat = 0.02,
+    missed: NonNegativeFloat = 0.05,
     n_archetypes: NonNegativeInt = 32,
     min_eigenvalue: Annotated[float, Field(gt=0, lt=1)] = 0.05,
 ) -> Estimate:
@@ -127,6 +135,8 @@ def learned(
         The eigenvectors of each term, the folds that judge them, and the steps that find them.
     damping
         A gene weighs 1 / √(1 + damping × its excess kurtosis) in the search for eigenvectors.
+    sparse_axes
+        Shrink the loadings that chance explains, on the eigenvectors that held-out cells confirm.
     shared_axes
         First fit each term along the eigenvectors of the pooled correlation.
     entrywise
@@ -139,7 +149,8 @@ def learned(
         The most profiles, the cosine waves that describe place, and the held-out z-score that a
         profile needs.
     missed
-        The variation too weak to be confirmed, as a share of the rest. It only widens intervals.
+        What shrinkage misses: a share of the profiles' variance, and of a type's departure. It is
+        added to the errors, and was set for the coverage of simulations.
     n_archetypes
         The most components beside the one of each type.
     min_eigenvalue
@@ -149,7 +160,15 @@ def learned(
     sizes = min(n_profiles, n_more), n_waves, n_more * (n_profiles > 0), tissue.n_slices
     numbers = damping, 1.0 * min_cells, min_z, missed, min_eigenvalue
     settings = Settings(
-        rank, n_folds, n_iterations, shared_axes, entrywise, support_rounds, *sizes, *numbers
+        rank,
+        n_folds,
+        n_iterations,
+        sparse_axes,
+        shared_axes,
+        entrywise,
+        support_rounds,
+        *sizes,
+        *numbers,
     )
     cells = Surroundings(tissue.types, tissue.slices, tissue.quantiles, tissue.proportions)
     sampled = jax.tree.map(lambda leaf: leaf[tissue.sample.cells], cells)
@@ -205,13 +224,13 @@ def denoise(
     start: Float[Array, "genes rank"],
     settings: Settings,
     mask: Float[Array, "genes genes"] | float | None,
-    pooled: Denoised | None = None,
+    pooled: Pooled | None = None,
 ) -> Denoised:
     """Low rank times a mask, plus sparse. A ``mask`` of None is learned: the `support`."""
     weights = noise.varies * jax.lax.rsqrt(1 + settings.damping * noise.kurtosis)
     shared = shared_error = 0 * evidence.mean
     if pooled is not None and settings.shared_axes:
-        shared, shared_error = along_axes(evidence, pooled.low_rank)
+        shared, shared_error = along_axes(evidence, pooled.eigenvalues, pooled.axes)
         shared, shared_error = pooled.mask * shared, pooled.mask * shared_error
         evidence = evidence._replace(
             mean=evidence.mean - shared, baseline=evidence.baseline + shared
@@ -219,6 +238,13 @@ def denoise(
     low = cross_validated_low_rank(
         evidence, weights, start, settings.n_folds, settings.n_iterations
     )
+    if settings.sparse_axes:
+        # A gene's chance correlation with a module shows in all its pairs, so loadings are judged too.
+        error = jnp.sqrt(noise.shared * noise.along(low.axes) / evidence.total)
+        z = (evidence.mean @ low.axes / error[None]).T
+        nonzero = jax.vmap(lambda z: adaptive_shrinkage(z, 2 * noise.varies).nonzero)(z).T
+        axes = low.axes * (1 - low.reliability[None] ** 4 * (1 - nonzero))
+        low = low._replace(estimate=off_diagonal((axes * low.multiples[None]) @ axes.T))
     counted = off_diagonal(jnp.outer(noise.varies, noise.varies))
     sampling = noise.variance(evidence.mean + evidence.baseline) / evidence.total
     if mask is None:
@@ -238,10 +264,7 @@ def denoise(
         value += rest.mean * jnp.sqrt(sampling)
         variance += rest.variance * jnp.maximum(sampling - variance, 0)
     return Denoised(
-        counted * (value + shared),
-        counted * jnp.minimum(variance + shared_error, sampling),
-        mask,
-        low,
+        counted * (value + shared), counted * jnp.minimum(variance + shared_error, sampling), mask
     )
 
 
@@ -261,10 +284,12 @@ def fit_components(
     noise, n_cells = Noise.from_moments(overall), jnp.maximum(overall.n_cells, 1)
     evidence = Evidence(noise.correlation, 0 * noise.correlation, n_cells, values, real)
     pooled = denoise(evidence, noise, start, settings, None)
+    eigenpairs = leading_eigenpairs(lambda axes: pooled.value @ axes, start, settings.n_iterations)
+    shared = Pooled(pooled.mask, *eigenpairs)
 
     features = profiles.features_of(cells, member, extent, settings.n_slices, settings.n_waves)
     design = features(cells)
-    found = _profiles(design, features, values, member, noise, start, settings)
+    found = _profiles(design, features, values, member, noise, shared.axes, settings)
     centres = profiles.type_means(design @ found.directions, member)
     scores = profiles.centred(
         profiles.winsorize(design @ found.directions - member @ centres), member
@@ -277,7 +302,7 @@ def fit_components(
         def fit() -> tuple[Array, Array]:
             mean = off_diagonal((score[:, None] * tame).T @ tame) / (score @ score)
             evidence = Evidence(mean, pooled.value, score @ score, tame, score)
-            value, variance = denoise(evidence, tame_noise, start, settings, pooled.mask, pooled)[
+            value, variance = denoise(evidence, tame_noise, start, settings, pooled.mask, shared)[
                 :2
             ]
             return to_triangle(value), to_triangle(variance)
@@ -305,21 +330,25 @@ def fit_components(
         evidence = Evidence(own.correlation - baseline, baseline, n_own, values[rows], weights)
         change = jax.lax.cond(
             (n_own >= settings.min_cells) & (n_own < n_cells),
-            lambda: denoise(evidence, own, start, settings, 1.0, pooled)[:2],
+            lambda: denoise(evidence, own, start, settings, 1.0, shared)[:2],
             lambda: (0 * baseline, 0 * baseline),
         )
-        error = to_triangle(pooled.variance + change[1]) + unknown[kind] @ slopes**2
+        error = (
+            to_triangle(pooled.variance + change[1] + (settings.missed * change[0]) ** 2)
+            + unknown[kind] @ slopes**2
+        )
         return baseline + change[0], error
 
-    def archetype(number: Array, done: tuple[Array, Array]) -> tuple[Array, Array]:
-        mean, error = (each[archetypes.types[number]] for each in done)
+    def archetype(number: Array, own_type: tuple[Array, Array]) -> tuple[Array, Array]:
+        mean, error = own_type
         place, square = archetypes.values[number] / (size + 1e-12), from_triangle(mean)
         varies = (off_diagonal(square) != 0).any(axis=1)
         pairs = off_diagonal(square + from_triangle(place @ slopes)) * jnp.outer(varies, varies)
         return pairs, error + place**2 @ slope_errors
 
     def write(number: Array, done: tuple[Array, Array]) -> tuple[Array, Array]:
-        pairs, error = jax.lax.cond(number < n_types, type_mean, archetype, number, done)
+        own_type = jax.tree.map(lambda rows: rows[archetypes.types[number]], done)
+        pairs, error = jax.lax.cond(number < n_types, type_mean, archetype, number, own_type)
         varies = (pairs != 0).any(axis=1)
         valid = valid_correlation(pairs, jnp.asarray(settings.min_eigenvalue, pairs.dtype), start)
         valid = jnp.fill_diagonal(valid * jnp.outer(varies, varies), 1, inplace=False)
@@ -339,16 +368,13 @@ def _profiles(
     values: Float[Array, "sampled genes"],
     member: Float[Array, "sampled types"],
     noise: Noise,
-    start: Float[Array, "genes rank"],
+    axes: Float[Array, "genes rank"],
     settings: Settings,
 ) -> profiles.Profiles:
     if not settings.n_profiles:
         return profiles.Profiles(
             jnp.zeros((design.shape[1], 1), design.dtype), jnp.zeros(1, design.dtype)
         )
-    axes = leading_eigenpairs(lambda axes: noise.correlation @ axes, start, settings.n_iterations)[
-        1
-    ]
     strength = noise.correlation**2 / noise.variance(noise.correlation)
     leading = axes[:, -min(16, -(-len(axes) // 3)) :]
     products = profiles.telling_products(values, member, leading, strength)

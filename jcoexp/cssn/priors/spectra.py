@@ -117,14 +117,14 @@ def cross_validated_low_rank(
 
 
 def along_axes(
-    evidence: Evidence, pooled: LowRank
+    evidence: Evidence, eigenvalues: Float[Array, " rank"], axes: Float[Array, "genes rank"]
 ) -> tuple[Float[Array, "genes genes"], Float[Array, "genes genes"]]:
-    """The part of a mean that lies along the ``pooled`` axes, and the variance of its error.
+    """The part of a mean that lies along the pooled ``axes``, and the variance of its error.
 
     A change of the programs that all cells share needs no eigenvectors of its own. Entry (a, b) of
     Uᵀ mean U has a prior variance c λₐ λ_b, where c maximises the likelihood.
     """
-    axes, strength = pooled.axes, jnp.maximum(pooled.multiples, 0)
+    strength = jnp.maximum(eigenvalues, 0)
     mean, scores = evidence.mean, evidence.values @ axes
     weights = (evidence.weights**2 / ((evidence.weights**2).sum() + 1e-12))[:, None]
     second, fourth = (weights * scores).T @ scores, (weights * scores**2).T @ scores**2

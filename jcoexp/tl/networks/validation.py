@@ -1,4 +1,4 @@
-"""``jx.tl.cssn_held_out``."""
+"""Judging CSSN on cells that the fit did not see."""
 
 from functools import partial
 from typing import Any
@@ -6,7 +6,11 @@ from typing import Any
 import anndata as ad
 import numpy as np
 
-from jcoexp._adata.columns import name_fractions
+from jcoexp import metrics, pairs
+from jcoexp._adata.columns import labels, name_fractions
+from jcoexp._adata.tissues import prepare, read_types
+from jcoexp._adata.places import read_slices
+from jcoexp.cssn.testing.features import type_slices
 from jcoexp.cssn import log_marginal
 from jcoexp.devices import processes
 from jcoexp.errors import InputError
@@ -64,3 +68,54 @@ def cssn_held_out(
     with backend.active():
         scores = log_marginal(*backend.cast((values, networks.weights[scored], components, nu)))
     return float(np.mean(np.asarray(scores, np.float64)))
+
+
+@takes(CssnOptions)
+def cssn_recovered_difference(
+    adata: ad.AnnData,
+    *,
+    groupby: str | None = None,
+    min_cells: int = 100,
+    seed: int = 0,
+    **options: Any,
+) -> float:
+    """The share of the difference between types' networks that a fit to half of the cells recovers.
+
+    This is ``jx.metrics.recovered_difference`` in the other half. Whatever the fit's normaliser,
+    those cells get that of the adaptive method, so scores compare across methods.
+
+    Parameters
+    ----------
+    adata
+        Cells × genes, with coordinates. Nothing is stored in it.
+    groupby
+        An obs column of regions. The groups are then the types within each region.
+    min_cells
+        Groups with fewer held-out cells are left out.
+    seed
+        A cell's half depends on its name and the seed alone.
+    **options
+        The fields of `jcoexp.options.CssnOptions`.
+    """
+    settings = CssnOptions.parse(options)
+    backend, draw = backend_for(settings), name_fractions(adata.obs_names, seed)
+    fit, groups = (
+        fit_networks(adata, settings, backend, draw < 0.5),
+        read_types(adata, settings.cell_type_key).codes,
+    )
+    if groupby is not None:
+        groups = type_slices(groups, labels(adata.obs, groupby, "groupby").codes)
+    normalize = "none" if settings.normalize == "none" else "auto"
+    judging = settings.replace(
+        method="adaptive", normalize=normalize, genes=fit.genes, n_top_genes=None
+    )
+    values = prepare(
+        adata, judging, groups, read_slices(adata, settings)[1].codes, backend, draw >= 0.5
+    ).values
+
+    order, sweep = np.argsort(draw), pairs.Sweep(fit.networks, None, backend)
+    members = [order[(groups[order] == k) & (draw[order] < 0.5)] for k in np.unique(groups)]
+    members = [cells[:MOST_SCORED] for cells in members if len(cells) >= min_cells]
+    n_averaged = int(np.clip(2**26 // len(fit.genes) ** 2, 1, 256))
+    estimates = [pairs.scores(sweep, cells[:n_averaged]).mean(axis=0) for cells in members]
+    return metrics.recovered_difference(np.array(estimates), [values[cells] for cells in members])
