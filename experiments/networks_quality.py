@@ -71,7 +71,7 @@ def simulations(data: Path) -> pd.DataFrame:
 
 def sample_correlation(tissue: jx.cssn.Tissue) -> jx.cssn.Prior:
     """One network for all cells, with no shrinkage."""
-    values = tissue.standardized(tissue.order)
+    values = tissue.standardized(np.arange(len(tissue.types)))
     covariance = values.T @ values / len(values) + 1e-6 * np.eye(values.shape[1])
     return jx.cssn.Prior(np.ones((len(tissue.types), 1)), covariance[None])
 

@@ -19,9 +19,14 @@ SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """Commands that the tests start share compiled programs, and leave the user's cache alone."""
+    """The workers and the commands that they start share compiled programs, and not the user's."""
+    run = tmp_path_factory.getbasetemp()
+    programs = str((run.parent if "PYTEST_XDIST_WORKER" in os.environ else run) / "compiled")
+    jax.config.update("jax_compilation_cache_dir", programs)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", programs)
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         yield
 
 

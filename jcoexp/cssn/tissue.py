@@ -79,7 +79,7 @@ class Streamed:
             product_sums, self.blocks, cells, shared, by=types, n_groups=n_types, label="Products"
         )[0]
         self.blocks.release()
-        return self.blocks.backend.replicate(sums)
+        return self.blocks.backend.on_first(sums)
 
     def __getitem__(self, cells: Any) -> np.ndarray:
         def read(rows: np.ndarray) -> np.ndarray:

@@ -104,6 +104,11 @@ class Backend:
         with self.active():
             return jax.device_put(self.cast(tree), _over(self.devices))
 
+    def on_first(self, tree: Any) -> Any:
+        """Put every array on the first device, for work that is not shared among them."""
+        with self.active():
+            return jax.device_put(self.cast(tree), self.devices[0])
+
     def shard(self, tree: Any, length: int, *, keep: bool = False) -> Any:
         """Pad every array to ``length`` cells, its first axis, and share them among the devices.
 

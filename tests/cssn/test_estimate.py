@@ -71,12 +71,17 @@ def test_the_held_out_score_depends_on_nu(tissue):
 
 
 def test_a_gene_that_a_type_does_not_express_has_no_edges_there():
-    adata = jx.simulate.modular_tissue(n_cells=1500, n_genes=20, module_size=5, mean_count=40, change="none")
+    adata = jx.simulate.modular_tissue(
+        n_cells=1500, n_genes=20, module_size=5, mean_count=40, change="none"
+    )
     faint, adata.X = (adata.obs["cell_type"] == "type1").to_numpy(), adata.X.toarray().astype(int)
     adata.X[faint, :2] = np.random.default_rng(0).binomial(adata.X[faint, :2], 0.01)
     degree = jx.get.networks(jx.tl.cssn(adata, copy=True)).degree()["gene1"]
     assert degree[faint].max() == 0 < degree[~faint].min()
-    assert jx.get.networks(jx.tl.cssn(adata, adjust="none", copy=True)).degree()["gene1"][faint].min() > 0
+    assert (
+        jx.get.networks(jx.tl.cssn(adata, adjust="none", copy=True)).degree()["gene1"][faint].min()
+        > 0
+    )
 
 
 @pytest.mark.parametrize("n_genes", [40, 700])
@@ -88,7 +93,7 @@ def test_an_abundant_program_is_not_taken_for_depth(n_genes):
     adata.X = rng.poisson(mean)
     values = np.asarray(jx.get.cssn_data(adata).values)
     observed = values.T @ values / 2000 - np.eye(n_genes)
-    assert abs(observed[8:, 8:].mean()) < 0.01
+    assert abs(observed[8:, 8:].mean()) < 0.5 / np.sqrt(2000)  # half a correlation's error
     assert abs(observed[:8, 8:].mean()) < 0.02
     assert observed[:8, :8].mean() > 0.5
 
@@ -100,5 +105,7 @@ def test_real_differences_between_types_are_recovered(shared):
 
 
 def test_regions_within_types_can_be_scored():
-    adata = jx.simulate.null_tissue(n_cells=1500, n_genes=20, n_types=1, n_planted=8, correlation=0.8)
+    adata = jx.simulate.null_tissue(
+        n_cells=1500, n_genes=20, n_types=1, n_planted=8, correlation=0.8
+    )
     assert jx.tl.cssn_recovered_difference(adata, groupby="region") > 0.7

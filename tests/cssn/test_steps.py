@@ -36,7 +36,9 @@ def low_rank(evidence):
 
 def with_module(seed, strength, n_cells=400):
     values = RNG(seed).normal(size=(n_cells, 60))
-    values[:, :10] = np.sqrt(1 - strength) * values[:, :10] + np.sqrt(strength) * RNG(seed + 99).normal(size=(n_cells, 1))
+    values[:, :10] = np.sqrt(1 - strength) * values[:, :10] + np.sqrt(strength) * RNG(
+        seed + 99
+    ).normal(size=(n_cells, 1))
     truth = np.zeros((60, 60))
     truth[:10, :10] = strength
     return values, without_diagonal(truth)
@@ -55,7 +57,9 @@ def test_reduce_sums_by_label_and_keeps_the_order_of_cells(form):
     values, labels = RNG(0).poisson(0.3, (1300, 7)).astype("f"), RNG(1).integers(3, size=1300)
     source = jnp.asarray(values)
     if form != "array":
-        backend = Backend.of(jx.options.DeviceOptions(memory_gb=1e-5 if form == "streamed" else 1e-3))
+        backend = Backend.of(
+            jx.options.DeviceOptions(memory_gb=1e-5 if form == "streamed" else 1e-3)
+        )
         source = Blocks(values if form == "dense" else sparse.csr_array(values), labels, backend)
     weights = RNG(2).random(1300).astype("f")
     step = jax.jit(lambda block, weight, power: (weight @ block**power, block.sum(axis=1)))
@@ -74,7 +78,9 @@ def test_the_sample_holds_rare_types_whole(monkeypatch):
 
 def test_isotonic_regression():
     values = RNG(0).normal(size=30) + np.arange(30) / 9
-    np.testing.assert_allclose(spectra.isotonic(jnp.asarray(values)), isotonic_regression(values), atol=1e-5)
+    np.testing.assert_allclose(
+        spectra.isotonic(jnp.asarray(values)), isotonic_regression(values), atol=1e-5
+    )
 
 
 def test_leading_eigenpairs():
@@ -87,15 +93,17 @@ def test_leading_eigenpairs():
 def test_cross_validated_eigenvalues_keep_a_module_and_drop_noise():
     values, truth = with_module(0, 0.4)
     evidence = evidence_of(values)
-    assert np.linalg.norm(low_rank(evidence).estimate - truth) < 0.5 * np.linalg.norm(evidence.mean - truth)
+    assert np.linalg.norm(low_rank(evidence).estimate - truth) < 0.5 * np.linalg.norm(
+        evidence.mean - truth
+    )
     assert np.abs(low_rank(evidence_of(with_module(0, 0)[0])).estimate).max() < 0.005
 
 
 def test_a_change_along_the_pooled_axes_is_found_without_bias():
     pooled = low_rank(evidence_of(with_module(0, 0.3, 4000)[0]))
-    evidence = evidence_of(with_module(1, 0.6)[0], np.asarray(pooled.estimate))
-    change = spectra.along_axes(evidence, pooled.multiples, pooled.axes)[0]
-    assert change[:10, :10].sum() == pytest.approx(evidence.mean[:10, :10].sum(), rel=0.07)
+    evidence = evidence_of(with_module(1, 0.6, 4000)[0], np.asarray(pooled.estimate))
+    change = np.asarray(spectra.along_axes(evidence, pooled.multiples, pooled.axes)[0])
+    assert change[:10, :10].sum() == pytest.approx(float(evidence.mean[:10, :10].sum()), rel=0.07)
     assert np.abs(change[10:, 10:]).max() < 0.02
 
 
@@ -104,7 +112,9 @@ def test_a_valid_correlation_is_kept_and_another_is_repaired(exact, monkeypatch)
     monkeypatch.setattr(spectra, "MAX_EXACT_GENES", exact)
     values, truth = with_module(0, 0.5)
     start, floor = spectra.starting_axes(jnp.asarray(values), 4), jnp.asarray(0.05)
-    np.testing.assert_allclose(spectra.valid_correlation(jnp.asarray(truth), floor, start), truth + np.eye(60))
+    np.testing.assert_allclose(
+        spectra.valid_correlation(jnp.asarray(truth), floor, start), truth + np.eye(60)
+    )
     noise = np.triu(RNG(0).normal(0, 0.1, (60, 60)), 1)
     repaired = spectra.valid_correlation(jnp.asarray(noise + noise.T - truth), floor, start)
     assert np.linalg.eigvalsh(repaired).min() > 0
@@ -115,7 +125,7 @@ def test_adaptive_shrinkage_nears_the_posterior_under_the_true_prior():
     truth = RNG(0).normal(0, 4, (200, 200)) * (RNG(1).random((200, 200)) < 0.1)
     z = truth + RNG(2).normal(size=truth.shape)
     slab, spike = 0.1 * stats.norm.pdf(z, 0, np.sqrt(17)), 0.9 * stats.norm.pdf(z)
-    found = shrinkage.adaptive_shrinkage(jnp.asarray(z), jnp.ones(z.shape))
+    found = jax.device_get(shrinkage.adaptive_shrinkage(jnp.asarray(z), jnp.ones(z.shape)))
     assert np.abs(found.mean - slab / (slab + spike) * z * 16 / 17).mean() < 0.03
     assert found.variance.mean() == pytest.approx(((found.mean - truth) ** 2).mean(), rel=0.15)
 
@@ -131,7 +141,9 @@ def test_the_support_uses_shared_neighbours():
 def test_relevance_regression_keeps_only_the_kind_that_matters():
     design, kinds = RNG(0).normal(size=(2000, 12)), np.kron(np.eye(3), np.ones((4, 4)))
     target = design[:, :4] @ [0.3, -0.2, 0.1, 0.2] + RNG(1).normal(size=2000)
-    slopes = profiles.relevance_regression(*map(jnp.asarray, (design.T @ design, design.T @ target, kinds)))[0]
+    slopes = profiles.relevance_regression(
+        *map(jnp.asarray, (design.T @ design, design.T @ target, kinds))
+    )[0]
     plain = np.linalg.lstsq(design, target)[0]
     np.testing.assert_allclose(slopes[:4], plain[:4], atol=0.01)
     assert np.linalg.norm(slopes[4:]) < 0.6 * np.linalg.norm(plain[4:])
@@ -141,8 +153,15 @@ def test_relevance_regression_keeps_only_the_kind_that_matters():
 def test_a_profile_is_kept_only_if_held_out_cells_confirm_it(effect):
     design, products = RNG(0).normal(size=(2000, 12)), RNG(1).normal(size=(2000, 50))
     products[:, :5] += effect * (design[:, :1] - design[:, 1:2])
-    given = design - design.mean(axis=0), np.kron(np.eye(3), np.ones((4, 4))) > 0, products - products.mean(axis=0), 2000.0
-    found = np.asarray(profiles.find_profiles(*map(jnp.asarray, given), 3, 5, jnp.asarray(3.5)).directions)
+    given = (
+        design - design.mean(axis=0),
+        np.kron(np.eye(3), np.ones((4, 4))) > 0,
+        products - products.mean(axis=0),
+        2000.0,
+    )
+    found = np.asarray(
+        profiles.find_profiles(*map(jnp.asarray, given), 3, 5, jnp.asarray(3.5)).directions
+    )
     assert not found[:, 1:].any()
     assert abs(found[0, 0] - found[1, 0]) == pytest.approx(np.sqrt(2) * (effect > 0), abs=0.05)
 

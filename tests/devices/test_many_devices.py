@@ -54,7 +54,7 @@ def require_the_same(name, folder, tissue, cohort):
 
 
 def test_four_devices_give_what_one_does(alone):
-    assert start(alone[0], "four", devices=4).wait() == 0
+    assert start(alone[0], "four", devices=4).wait(timeout=300) == 0
     assert (alone[0] / "four-0.txt").read_text() == f"4 {N_CELLS}"
     require_the_same("four", *alone)
 

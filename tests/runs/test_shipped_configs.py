@@ -10,9 +10,9 @@ CONFIGS = Path(__file__).parents[2] / "configs"
 NAMED = ["Pak3", "Grpr", "Htr2c", "Slc17a6", "SRP72P2", "MYBL2"]
 
 
-def merfish_like():
+def merfish_like(*, n_cells: int = 300, n_types: int = 13):
     """Stands in for the public datasets, which need the network."""
-    adata = jx.simulate.modular_tissue(n_cells=300, n_genes=20, n_types=13, truth=False)
+    adata = jx.simulate.modular_tissue(n_cells=n_cells, n_genes=20, n_types=n_types, truth=False)
     adata.var_names = [*NAMED, *adata.var_names[len(NAMED) :]]
     return adata
 
@@ -25,6 +25,10 @@ SMALLER = {
     "cssn_prediction": TISSUE,
     "cssn_hypothalamus": {"data": {"simulator": merfish_like}},
     "cssn_u2os": {"data": {"simulator": merfish_like}},
+    "cssn_ablation": {
+        "data": {"simulator": merfish_like, "n_cells": 600, "n_types": 2},
+        "sweep": {"method.prior": [{"name": "learned", "damping": 0.0}, {"name": "neighbourhood"}]},
+    },
     "sclm_splatter_cohort": COHORT,
     "sclm_abundance_cohort": COHORT,
     "sclm_bic": COHORT | {"method.module_range": [3, 4]},

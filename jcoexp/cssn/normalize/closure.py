@@ -42,16 +42,24 @@ def steady_weights(
     depth: Float[Array, " sampled"],
     members: Int[Array, "types members"],
 ) -> Float[Array, " genes"]:
-    """Each gene's weight in a total that no erratic gene can move."""
+    """Each gene's weight in a total that no erratic gene can move.
 
-    def of_type(rows: Array) -> Array:
-        size, own = depth[rows] * (rows >= 0), counts[rows] * (rows >= 0)[:, None]
-        mean = jnp.outer(size, own.sum(axis=0) / (size.sum() + 1e-30))
-        return jnp.stack([(own - mean) ** 2 - own, mean**2, own]).sum(axis=1)
+    Against the plain total every gene seems erratic, so the weights are found again with their own.
+    """
 
-    extra, squares, total = jax.lax.map(of_type, members[:, :4096]).sum(axis=0)
-    mean = total / (members[:, :4096] >= 0).sum()
-    return steady(mean, jnp.maximum(extra, 0) / (squares + 1e-30))
+    def reweigh(_: Array, weights: Array) -> Array:
+        sizes = jnp.maximum(depth - counts @ (1 - weights), 0)
+
+        def of_type(rows: Array) -> Array:
+            size, own = sizes[rows] * (rows >= 0), counts[rows] * (rows >= 0)[:, None]
+            mean = jnp.outer(size, own.sum(axis=0) / (size.sum() + 1e-30))
+            return jnp.stack([(own - mean) ** 2 - own, mean**2, own]).sum(axis=1)
+
+        extra, squares, total = jax.lax.map(of_type, members[:, :4096]).sum(axis=0)
+        mean = total / (members[:, :4096] >= 0).sum()
+        return steady(mean, jnp.maximum(extra, 0) / (squares + 1e-30))
+
+    return jax.lax.fori_loop(0, 2, reweigh, jnp.ones_like(counts[0]))
 
 
 @compiled

@@ -310,7 +310,7 @@ def fit_components(
         return jax.lax.cond(score.any(), fit, lambda: (0 * overall.products,) * 2)
 
     slopes, slope_errors = jax.lax.map(slope, scores.T)
-    unknown = profiles.type_means(scores**2, member) * (found.error + settings.missed)[None]
+    unknown = profiles.type_means(scores**2, member) * (found.error + settings.missed / 2)[None]
     size = jnp.linalg.norm(slopes, axis=1)
     shares = member @ (moments.n_cells / jnp.maximum(member[:2048].sum(axis=0), 1))
     chosen = (scores * size[None])[:2048], cells.types[:2048], shares[:2048] / n_cells
@@ -334,7 +334,7 @@ def fit_components(
             lambda: (0 * baseline, 0 * baseline),
         )
         error = (
-            to_triangle(pooled.variance + change[1] + (settings.missed * change[0]) ** 2)
+            to_triangle(pooled.variance + change[1] + (2 * settings.missed * change[0]) ** 2)
             + unknown[kind] @ slopes**2
         )
         return baseline + change[0], error
@@ -344,7 +344,7 @@ def fit_components(
         place, square = archetypes.values[number] / (size + 1e-12), from_triangle(mean)
         varies = (off_diagonal(square) != 0).any(axis=1)
         pairs = off_diagonal(square + from_triangle(place @ slopes)) * jnp.outer(varies, varies)
-        return pairs, error + place**2 @ slope_errors
+        return pairs, error + place**2 @ slope_errors + settings.missed / 2 * (place @ slopes) ** 2
 
     def write(number: Array, done: tuple[Array, Array]) -> tuple[Array, Array]:
         own_type = jax.tree.map(lambda rows: rows[archetypes.types[number]], done)
@@ -352,6 +352,7 @@ def fit_components(
         varies = (pairs != 0).any(axis=1)
         valid = valid_correlation(pairs, jnp.asarray(settings.min_eigenvalue, pairs.dtype), start)
         valid = jnp.fill_diagonal(valid * jnp.outer(varies, varies), 1, inplace=False)
+        error += to_triangle(off_diagonal(valid - pairs)) ** 2
         return done[0].at[number].set(to_triangle(valid)), done[1].at[number].set(error)
 
     unused = jnp.tile(

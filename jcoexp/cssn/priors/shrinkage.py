@@ -32,14 +32,14 @@ def adaptive_shrinkage(
     """
     n_knots = 1 if covariate is None else N_KNOTS
     place = jnp.minimum(jnp.log(jnp.abs(z) + jnp.sqrt(1 + z**2)) / BIN_WIDTH, N_BINS - 1.001)
-    bins, histogram = jnp.round(place).astype(jnp.int32), jnp.zeros((n_knots, N_BINS), z.dtype)
-    if covariate is None:
-        histogram = histogram[0].at[bins].add(counted / 2)[None]
-    else:
-        knot = jnp.clip(1.5 * (covariate + 1), 0, N_KNOTS - 1.001)
-        low, above = knot.astype(jnp.int32), knot % 1
-        histogram = histogram.at[low, bins].add(counted * (1 - above) / 2)
-        histogram = histogram.at[low + 1, bins].add(counted * above / 2)
+    knot = 0 * place if covariate is None else jnp.clip(1.5 * (covariate + 1), 0, N_KNOTS - 1.001)
+    # Tables of knots × bins are indexed flat: pairs of indices would take twice the memory of z.
+    row, above = knot.astype(jnp.int32) * N_BINS, knot % 1
+    bins, histogram = row + jnp.round(place).astype(jnp.int32), jnp.zeros(n_knots * N_BINS, z.dtype)
+    histogram = histogram.at[bins].add(counted * (1 - above) / 2)
+    if covariate is not None:
+        histogram = histogram.at[bins + N_BINS].add(counted * above / 2)
+    histogram = histogram.reshape(n_knots, N_BINS)
 
     grid = jnp.sinh(BIN_WIDTH * jnp.arange(N_BINS, dtype=z.dtype))[:, None]
     scales = jnp.append(0, 4.0 ** jnp.arange(8, dtype=z.dtype))[None]
@@ -60,9 +60,12 @@ def adaptive_shrinkage(
     variance = gain + grid.T**2 * (chance @ gains**2 - gain**2)
 
     def at_entries(table: Array) -> Array:
-        if covariate is None:
-            return jax.scipy.ndimage.map_coordinates(table[0], [place], 1, "nearest")
-        return jax.scipy.ndimage.map_coordinates(table, [knot, place], 1, "nearest")
+        def in_row(start: Array) -> Array:
+            low, high = (table.ravel()[start + place.astype(jnp.int32) + k] for k in (0, 1))
+            return low + (high - low) * (place % 1)
+
+        lower = in_row(row)
+        return lower if covariate is None else lower + (in_row(row + N_BINS) - lower) * above
 
     nonzero = chance @ (gains > 0)
     return Posterior(

@@ -8,10 +8,10 @@ import numpy as np
 
 from jcoexp import metrics, pairs
 from jcoexp._adata.columns import labels, name_fractions
-from jcoexp._adata.tissues import prepare, read_types
 from jcoexp._adata.places import read_slices
-from jcoexp.cssn.testing.features import type_slices
+from jcoexp._adata.tissues import prepare, read_types
 from jcoexp.cssn import log_marginal
+from jcoexp.cssn.testing.features import type_slices
 from jcoexp.devices import processes
 from jcoexp.errors import InputError
 from jcoexp.options import CssnOptions, takes
