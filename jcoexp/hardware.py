@@ -12,8 +12,7 @@ from jcoexp.cssn.sampling import Sample
 from jcoexp.cssn.tissue import Streamed
 from jcoexp.devices import Backend, Blocks
 from jcoexp.options import FitOptions
-from jcoexp.sclm.rounds import cell_pass, gene_pass
-from jcoexp.sclm.state import State
+from jcoexp.sclm.inference.algorithm import from_options
 from jcoexp.simulate.common import drawn_counts, layout, overdispersed
 
 
@@ -118,7 +117,7 @@ def differences(backend: Backend) -> Iterator[Difference]:
     chosen = [sclm.choose_modules(counts, [4], paper) for counts in both]
     published = [choice.modules for choice in chosen]
     adaptive = [sclm.find_modules(counts).modules for counts in both]
-    yield Difference("scLM proposals", _proposal_gap(both, chosen[0].fit, paper), 1e-4)
+    yield Difference("scLM proposals", _proposal_gap(both, chosen[0].fit, paper.replace(n_transitions=1)), 1e-4)
     for method, fits in {"paper": published, "adaptive": adaptive}.items():
         here, there = (np.equal.outer(each, each) for each in fits)
         yield Difference(f"scLM pairs regrouped, {method}", np.triu(here != there).sum(), 0)
@@ -126,12 +125,15 @@ def differences(backend: Backend) -> Iterator[Difference]:
 
 def _proposal_gap(both: list[sclm.Counts], fit: sclm.Fit, options: FitOptions) -> float:
     """The largest difference after one transition from one state, where both were accepted."""
-    cpu = both[0]
-    model, free = cpu.backend.cast(sclm.Model.of(options)), np.append(True, fit.used)
-    state = State.of(cpu, fit.parameters, fit.z, fit.penalty_strength, free)
-    state = cell_pass(model, cpu, state)[0]  # which gives each gene its preconditioner
-    moves = [gene_pass(model, each, state, (0, 0), np.zeros(1)).z[:, 0] for each in both]
-    here, there = ((z != state.z.astype(cpu.backend.dtype)).any(axis=1) for z in moves)
+    moves = []
+    for counts in both:
+        with counts.backend.active():
+            algorithm, state = counts.backend.on_first((from_options(len(fit.used), options), fit.state))
+            data = counts.cohort({})
+            state, surrogate = algorithm.expand(state, data)
+            moves.append(np.asarray(algorithm.draw(jax.random.key(0), state, data, surrogate, 1)[1].z[0]))
+    start = np.asarray(fit.state.shared.position, moves[0].dtype)
+    here, there = ((z != start).any(axis=1) for z in moves)
     if (here != there).mean() > 0.1:  # more than rounding flips
         return np.inf
     return np.abs(moves[0] - moves[1])[here & there].max()

@@ -53,7 +53,7 @@ def module_slots(
         return pd.Categorical.from_codes(of_all_genes(labels, -1), pd.Index(names, dtype=str))
 
     var: dict[str, Any] = dict.fromkeys(PLACES) | {"acceptance": of_all_genes(fit.acceptance)}
-    varm: dict[str, Any] = dict.fromkeys(["intercept", "effects"]) | {
+    varm: dict[str, Any] = dict.fromkeys(["intercept", "effects", "z_nonzero", "baseline"]) | {
         "z": of_all_genes(fit.z / fit.scale),
         "z_sd": of_all_genes(fit.z_sd / fit.scale),
         "dispersion": of_all_genes(np.transpose(fit.parameters.dispersion)),
@@ -65,11 +65,13 @@ def module_slots(
         "objective": fit.objective,
         "acceptance": float(fit.acceptance.mean()),
         "penalty_strength": fit.penalty_strength,
-        "log_likelihood": fit.log_likelihood,
+        "log_likelihood": float(fit.log_likelihood),
+        "learned": fit.learned,
         "z_scale": fit.scale,
         "bic": fit.bic,
         "choice": found.evidence,
     }
+    usage = None
     if record["settings"]["method"] == "adaptive":
         found = cast("Modules", found)
         var |= {name: of_all_genes(getattr(found.places, name)) for name in PLACES}
@@ -79,12 +81,22 @@ def module_slots(
         varm["intercept"] = of_all_genes(intercept.T)
         varm["effects"] = of_all_genes(effects) if effects.size else None
         record |= _about_modules(found, names)
+        programs, used = found.programs, np.asarray(fit.used)
+        labels = [f"P{number + 1}" for number in range(used.sum())]
+        varm["z_nonzero"] = of_all_genes(fit.probability)
+        varm["baseline"] = of_all_genes(programs.baseline[:, None])
+        usage = pd.DataFrame(programs.usage[:, used], adata.obs_names, pd.Index(labels, dtype=str))
+        record["programs"] = {
+            "name": np.array(labels, object),
+            "unit": (programs.unit * fit.scale)[used],
+            "support": programs.support[used],
+        }
         record["covariates"] = covariates.table.columns.to_numpy(object)
     return {
         "var": {module_column(key): named(found.modules)} | {f"{key}_{k}": var[k] for k in var},
         "varm": {f"{key}_{name}": values for name, values in varm.items()},
         "obs": {f"{key}_alpha": fit.parameters.alpha, f"{key}_cluster": None},
-        "obsm": {f"{key}_beta": fit.parameters.beta * fit.scale}
+        "obsm": {f"{key}_beta": fit.parameters.beta * fit.scale, f"{key}_usage": usage}
         | dict.fromkeys([f"{key}_scores", f"{key}_umap"]),
         "uns": {key: record},
     }

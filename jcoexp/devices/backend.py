@@ -34,7 +34,7 @@ def no_progress(steps: Iterable[T], total: int, label: str) -> Iterable[T]:
     return steps
 
 
-def compiled(function: Callable[P, R]) -> Callable[P, R]:
+def compiled(function: Callable[P, R], donate: tuple[int, ...] = ()) -> Callable[P, R]:
     """``jax.jit`` with matrix products at full precision, which is no accelerator's default."""
 
     @wraps(function)
@@ -42,7 +42,7 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
         with jax.default_matmul_precision("highest"), uncollected():
             return function(*args, **kwargs)
 
-    return jax.jit(pinned)
+    return jax.jit(pinned, donate_argnums=donate)
 
 
 @dataclass(frozen=True)
@@ -121,38 +121,19 @@ class Backend:
         with self.active():
             return jax.device_put(padded, _over(self.devices, "cells"))
 
-    def shard_last(self, tree: Any, *, keep: bool, everywhere: bool) -> Any:
-        """Share cells on the last axis; ``everywhere``, as one array with the other processes'."""
-        devices = jax.devices(self.devices[0].platform) if everywhere else self.devices
-        devices = sorted(devices, key=lambda device: device.process_index)
-        if len(devices) == 1 and not keep:
-            return self.cast(tree)
-
-        def place(leaf: np.ndarray) -> Any:
-            sharding = _over(devices, *[None] * (leaf.ndim - 1), "cells")
-            if everywhere:
-                return jax.make_array_from_process_local_data(sharding, leaf)
-            return jax.device_put(leaf, sharding)
-
-        with self.active():
-            return jax.tree.map(place, self.cast(tree))
-
-    def map(
-        self, work: Callable[[T], R], items: Sequence[T], label: str = "", *, in_step: bool = False
-    ) -> Iterator[R]:
+    def map(self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> Iterator[R]:
         """``work(item)`` for every item, in order, a few at a time.
 
         XLA keeps a small block on one core, so blocks run side by side in threads. On an
         accelerator the threads prepare the next blocks while it computes. Programs that span
-        several devices must start in one order everywhere, so they get one thread; ``in_step``
-        says that they span processes.
+        several devices must start in one order everywhere, so they get one thread.
         """
 
         def run(item: T) -> R:
             with self.active():
                 return work(item)
 
-        threads = min(len(items), _cores()) if len(self.devices) == 1 and not in_step else 1
+        threads = min(len(items), _cores()) if len(self.devices) == 1 else 1
         results = _in_threads(run, items, threads) if threads > 1 else map(run, items)
         return iter(self.progress(results, len(items), label) if label else results)
 

@@ -1,6 +1,7 @@
 """The one pass over the cells of a matrix, which owns streaming, threads and processes."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ from jaxtyping import Array, Float, Int, PyTree
 from scipy import sparse
 
 from jcoexp.devices import processes
-from jcoexp.devices.backend import Backend, compiled
+from jcoexp.devices.backend import Backend, compiled, no_progress
 from jcoexp.devices.blocks import Matrix, bucket, dense, pad_rows, read_rows, row_spans, spans
 
 CELLS_A_BLOCK, ACCELERATOR_CELLS_A_BLOCK = 512, 8192
@@ -33,20 +34,57 @@ def densify(block: Compressed) -> Float[Array, "cells genes"]:
     return flat.reshape(n_cells, n_genes)
 
 
+class Total(NamedTuple):
+    """Marks a sum that `reduce` takes over all cells, not within each label."""
+
+    value: Any
+
+
+def _is_total(node: Any) -> bool:
+    return isinstance(node, Total)
+
+
+def _zeros(sums: PyTree, n_groups: int) -> PyTree:
+    def zeros(node: Any) -> Any:
+        groups = () if _is_total(node) else (n_groups,)
+        return jax.tree.map(lambda leaf: jnp.zeros((*groups, *leaf.shape), leaf.dtype), node)
+
+    return jax.tree.map(zeros, sums, is_leaf=_is_total)
+
+
+def _added(totals: PyTree, sums: PyTree, label: Array) -> PyTree:
+    def add(total: Any, more: Any) -> Any:
+        return Total(total.value + more.value) if _is_total(total) else total.at[label].add(more)
+
+    return jax.tree.map(add, totals, sums, is_leaf=_is_total)
+
+
 @compiled
-def add(total: PyTree, more: PyTree) -> PyTree:
-    """The sum of two trees."""
-    return jax.tree.map(jnp.add, total, more)
+def take_rows(cells: PyTree, rows: Int[Array, " block"]) -> PyTree:
+    """Some rows of every array; zeros for a row past the end."""
+    return jax.tree.map(lambda leaf: jnp.take(leaf, rows, axis=0, mode="fill", fill_value=0), cells)
+
+
+@partial(compiled, donate=(0, 1))
+def accumulate(
+    totals: PyTree, results: PyTree, sums: PyTree, each: PyTree, rows: Array, label: Array
+) -> tuple[PyTree, PyTree]:
+    """Add a block's sums to those of its label, and write its cells' values, both in place."""
+    results = jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), results, each)
+    return _added(totals, sums, label), results
 
 
 class Blocks:
     """This process's rows of a matrix, in blocks of one shape that each hold cells of one group.
 
-    Blocks go to the device still sparse, and stay there if they fit the memory budget.
+    Blocks go to the device still sparse, and stay there if they fit the memory budget. A matrix
+    that lacks the cells of other processes says which is its ``first_row``.
     """
 
-    def __init__(self, matrix: Matrix, groups: np.ndarray, backend: Backend) -> None:
-        self.matrix, self.groups, self.backend = matrix, groups, backend
+    def __init__(
+        self, matrix: Matrix, groups: np.ndarray, backend: Backend, first_row: int = 0
+    ) -> None:
+        self.matrix, self.groups, self.backend, self._first = matrix, groups, backend, first_row
         own = processes.own_rows(len(groups))
         # A file is read once, in order, and each part of it is sorted in memory.
         whole = isinstance(matrix, np.ndarray) or sparse.issparse(matrix)
@@ -55,18 +93,22 @@ class Blocks:
         typical = len(groups) // (max(len(self._parts), 1) * (int(groups.max()) + 1))
         self.size = min(bucket(max(typical, 64)), most) * len(backend.devices)
         self._resident: dict[tuple[int, int], Any] = {}
+        self._pieces: dict[int, list[np.ndarray]] = {}
         self._room = backend.memory // 2
         # A call to the device costs more than making a few small blocks dense does.
         self._small = not backend.accelerated and 256 * np.prod(matrix.shape) <= backend.memory
 
     def map(self, work: Callable[[np.ndarray, Array], Any], label: str) -> Iterator[Any]:
         """``work(rows, values)`` for every block, whose ``values`` are dense and padded."""
-        for number, part in enumerate(self.backend.progress(self._parts, len(self._parts), label)):
-            order = np.argsort(self.groups[part], kind="stable")
-            runs = np.split(order, np.flatnonzero(np.diff(self.groups[part][order])) + 1)
-            pieces = [run[span] for run in runs for span in spans(len(run), self.size)]
+        shown = self.backend.progress if label and len(self._parts) > 1 else no_progress
+        for number, part in enumerate(shown(self._parts, len(self._parts), label)):
+            if number not in self._pieces:
+                order = np.argsort(self.groups[part], kind="stable")
+                runs = np.split(order, np.flatnonzero(np.diff(self.groups[part][order])) + 1)
+                self._pieces[number] = [r[span] for r in runs for span in spans(len(r), self.size)]
+            pieces, held = self._pieces[number], slice(part.start - self._first, part.stop - self._first)
             keys = [(number, k) for k in range(len(pieces))]
-            rows = None if self._resident.keys() >= set(keys) else read_rows(self.matrix, part)
+            rows = None if self._resident.keys() >= set(keys) else read_rows(self.matrix, held)
 
             def run(k: int, part: slice = part, at: Any = (rows, pieces, keys)) -> Any:
                 rows, pieces, keys = at
@@ -125,38 +167,42 @@ def reduce(
     ``cells`` holds arrays with a row a cell, which padding zeroes. The step returns sums and values
     for each cell. The first come back added up by label, and the second in the order of the cells.
     An array goes through one ``scan``, so that the pass can be traced. The groups of `Blocks` must
-    divide the labels, and every process must make the call.
+    divide the labels, and every process must make the call. The results are where ``by`` is: on the
+    device, or on the host.
     """
     if not isinstance(values, Blocks):
         return _scan(step, values, cells, shared, by, n_groups)
-    backend, own = values.backend, processes.own_rows(len(by))
-    shared = backend.replicate(shared)
+    backend, n_cells, labels = values.backend, len(by), np.asarray(by)
+    alone = len(backend.devices) == jax.process_count() == 1
+    resident = alone and isinstance(by, jax.Array)
+    if not resident:
+        cells, shared = jax.device_get(cells), backend.replicate(shared)
 
-    def work(rows: np.ndarray, block: Array) -> tuple[np.ndarray, PyTree, PyTree]:
-        chosen = backend.shard(jax.tree.map(lambda leaf: leaf[rows], cells), values.size)
-        return rows, *jax.block_until_ready(step(block, chosen, *shared))
+    def work(rows: np.ndarray, block: Array) -> tuple[Any, ...]:
+        padded = np.pad(rows, (0, values.size - len(rows)), constant_values=n_cells).astype(np.int32)
+        if resident:
+            chosen = take_rows(cells, padded)
+        else:
+            chosen = backend.shard(jax.tree.map(lambda leaf: leaf[rows], cells), values.size)
+        found = step(block, chosen, *shared)
+        if not backend.accelerated:  # or one thread would queue every block
+            found = jax.block_until_ready(found)
+        return *(found if alone else jax.device_get(found)), padded, np.int32(labels[rows[0]])
 
-    totals: dict[int, PyTree] = {}
-    pieces = []
+    done = None
     with backend.active():
-        for rows, sums, each in values.map(work, label):
-            key = int(by[rows[0]])
-            totals[key] = add(totals[key], sums) if key in totals else sums
-            pieces.append((rows, each))
-    order = np.argsort(np.concatenate([rows for rows, _ in pieces]) - own.start)
-
-    def in_order(*parts: Array) -> np.ndarray:
-        kept = [
-            np.asarray(part)[: len(rows)] for part, (rows, _) in zip(parts, pieces, strict=True)
-        ]
-        return processes.gathered(np.concatenate(kept)[order])
-
-    stacked = jax.tree.map(lambda leaf: np.zeros((n_groups, *leaf.shape), leaf.dtype), sums)
-    while totals:  # each is let go once it is copied, since they may be large
-        key, total = totals.popitem()
-        for out, leaf in zip(jax.tree.leaves(stacked), jax.tree.leaves(total), strict=True):
-            out[key] = leaf
-    return processes.summed(stacked), jax.tree.map(in_order, *(each for _, each in pieces))
+        for sums, each, rows, number in values.map(work, label):
+            done = done or (
+                _zeros(sums, n_groups),
+                jax.tree.map(lambda a: jnp.zeros((n_cells, *a.shape[1:]), a.dtype), each),
+            )
+            done = accumulate(*done, sums, each, rows, number)
+    if resident:
+        return done  # type: ignore[return-value]
+    totals, results = jax.device_get(done)  # type: ignore[misc]
+    own = processes.own_rows(n_cells)
+    found = processes.summed(totals), jax.tree.map(lambda a: processes.gathered(a[own]), results)
+    return backend.on_first(found) if isinstance(by, jax.Array) else found
 
 
 def map_cells(step: Callable[..., Array], cells: PyTree, *shared: PyTree) -> Array:
@@ -193,18 +239,14 @@ def _scan(
     table = jnp.full((n_cells // size + n_groups) * size, n_cells).at[slots].set(order)
 
     def run(rows: Array) -> tuple[PyTree, PyTree]:
-        block = jax.tree.map(
-            lambda leaf: jnp.take(leaf, rows, axis=0, mode="fill", fill_value=0), (values, cells)
-        )
-        return step(*block, *shared)
+        return step(*take_rows((values, cells), rows), *shared)
 
     def add_block(totals: PyTree, rows: Array) -> tuple[PyTree, PyTree]:
         sums, each = run(rows)
         label = jnp.take(by, rows[0], mode="fill", fill_value=n_groups)
-        return jax.tree.map(lambda t, s: t.at[label].add(s, mode="drop"), totals, sums), each
+        return _added(totals, sums, label), each
 
-    shapes = jax.eval_shape(run, table[:size])[0]
-    zeros = jax.tree.map(lambda leaf: jnp.zeros((n_groups, *leaf.shape), leaf.dtype), shapes)
+    zeros = _zeros(jax.eval_shape(run, table[:size])[0], n_groups)
     totals, each = jax.lax.scan(add_block, zeros, table.reshape(-1, size))
     places = jnp.zeros(n_cells, int).at[order].set(slots)
     return totals, jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[places], each)

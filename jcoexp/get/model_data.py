@@ -6,11 +6,14 @@ from typing import Any
 import anndata as ad
 import jax
 
+from jcoexp._adata.cohorts import read_cohort
 from jcoexp._adata.tissues import read_tissue
 from jcoexp.cssn import Tissue
-from jcoexp.devices import require_memory
-from jcoexp.options import CssnOptions, takes
+from jcoexp.devices import dense, require_memory
+from jcoexp.options import CssnOptions, SclmOptions, takes
 from jcoexp.progress import backend_for
+from jcoexp.sclm import Cohort
+from jcoexp.sclm.start import sampled_start
 
 
 @takes(CssnOptions)
@@ -27,3 +30,24 @@ def cssn_data(adata: ad.AnnData, **options: Any) -> Tissue:
     require_memory(24 * n_cells * n_genes, subject, "Pass fewer cells or genes, or use jx.tl.cssn.")
     with backend.active():
         return jax.device_put(backend.cast(replace(tissue, values=tissue.values[:])))
+
+
+@takes(SclmOptions)
+def sclm_data(adata: ad.AnnData, **options: Any) -> Cohort:
+    """The data of ``jx.sclm.em``, on the device. Its ``counts`` are cells × genes, dense.
+
+    Counts, genes, datasets and covariates are found as ``jx.tl.sclm`` would with these options.
+    """
+    settings = SclmOptions.parse(options)
+    backend = backend_for(settings)
+    read = read_cohort(adata, settings, backend)
+    counts, given = read.counts, (read.priority, read.size_factors)
+    subject = f"Dense counts of {counts.n_cells:,} cells × {counts.n_genes:,} genes"
+    remedy = "Pass fewer cells or genes, or use jx.tl.sclm."
+    require_memory(12 * counts.n_cells * counts.n_genes, subject, remedy)
+    starts = {
+        method: sampled_start(counts, settings.replace(method=method), *given)
+        for method in ("adaptive", "paper")
+    }
+    values = backend.on_first(counts.gathered(dense(counts.matrix, backend.dtype)))
+    return replace(counts.cohort(starts, read.size_factors), counts=values)

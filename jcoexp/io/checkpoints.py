@@ -1,5 +1,6 @@
 """A folder in which unfinished fits are kept."""
 
+import io
 import logging
 import os
 from pathlib import Path
@@ -7,6 +8,7 @@ from tokenize import TokenError
 from typing import Any
 from zipfile import BadZipFile
 
+import jax
 import numpy as np
 
 from jcoexp.devices import processes
@@ -40,7 +42,20 @@ class CheckpointFolder:
             )
 
     def load(self, name: str) -> dict[str, np.ndarray] | None:
-        """The arrays that were saved; None if there are none, or if their file is damaged."""
+        """The arrays that were saved; None if there are none, or if their file is damaged.
+
+        Every process gets the writer's, since the others may have a disk of their own.
+        """
+        arrays = self._read(name) if processes.is_writer() else None
+        if jax.process_count() == 1:
+            return arrays
+        packed = io.BytesIO()
+        if arrays:
+            np.savez(packed, **arrays)  # type: ignore[arg-type]
+        sent = processes.gathered(np.frombuffer(packed.getvalue(), np.uint8)).tobytes()
+        return dict(np.load(io.BytesIO(sent))) if sent else None
+
+    def _read(self, name: str) -> dict[str, np.ndarray] | None:
         if self._digest is None or not (path := self._path(name)).exists():
             return None
         try:

@@ -30,6 +30,11 @@ def _check_spec(spec: Any) -> Any:
 
 PartSpec = Annotated[Any, PlainValidator(_check_spec)]
 
+OptimizerSpec = Annotated[
+    Any, PlainValidator(lambda spec: spec if hasattr(spec, "init") else _check_spec(spec))
+]
+"""A part that returns an optax transformation, or the transformation itself."""
+
 Fraction = Annotated[Any, GetPydanticSchema(lambda *_: float_schema(ge=0, le=1))]
 """A part's option from 0 to 1, which is an array by the time compiled code calls the part."""
 

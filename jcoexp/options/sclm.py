@@ -7,20 +7,20 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from jcoexp.options.base import Listed, Options, Selection
 from jcoexp.options.common import DataOptions, DeviceOptions, Key, Seed
-from jcoexp.options.parts import PartSpec
+from jcoexp.options.parts import OptimizerSpec, PartSpec
 
 ModuleCount = Annotated[int, Field(ge=1, le=64)]
 
 
 class FitOptions(Options):
-    """Options of one fit, ``jx.sclm.fit``."""
+    """Options of one fit: ``jx.sclm.em`` and ``jx.sclm.fit``."""
 
     method: Literal["adaptive", "paper"] = "adaptive"
     """The estimator. Adaptive groups genes that vary together; paper is the published one."""
     seed: Seed = 0
     """The seed of every random choice."""
     likelihood: PartSpec = "negative_binomial"
-    """The distribution of a count: negative_binomial, poisson, or an import path."""
+    """The distribution of a count: negative_binomial, poisson, zero_inflated, or an import path."""
     penalty: PartSpec = "lasso"
     """The penalty on β: lasso, elastic_net, or an import path."""
     penalty_strength: (
@@ -29,15 +29,19 @@ class FitOptions(Options):
     ) = None
     """The penalty's weight: one number, or one a dataset. By default set from each one's noise."""
     sampler: PartSpec = "hmc"
-    """The kernel that moves z: hmc, mala, random_walk, or an import path."""
-    prior: PartSpec = "normal"
-    """The prior on z: normal, or an import path."""
+    """The kernel that moves z: hmc, mala, random_walk, nuts, mclmc, or an import path."""
+    prior: PartSpec = "auto"
+    """The prior on z: spike_and_slab, normal, or an import path. auto is normal under paper."""
+    constraint: PartSpec | None = None
+    """A map from the sampler's position to z: non_negative, or an import path."""
+    optimizer: OptimizerSpec = "sgd"
+    """What drives the proximal steps of β: sgd, adam, an import path or an optax transformation."""
     max_rounds: PositiveInt = 200
     """The most rounds of sampling z and updating the parameters."""
     tolerance: PositiveFloat | None = None
     """Stop when a round gains less than this, in nats a count: by default 3e-4, or 1e-5 for paper."""
-    n_transitions: PositiveInt = 1
-    """The transitions of each gene's chain in a round."""
+    n_transitions: PositiveInt = 6
+    """The kernel's transitions for each draw of z. They need no pass over the counts."""
     n_draws: Annotated[int, Field(ge=2)] = 32
     """The draws of z that are taken at the fitted parameters."""
 

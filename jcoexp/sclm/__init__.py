@@ -1,43 +1,55 @@
 """scLM (Song et al., 2021): gene modules that several count datasets share."""
 
 from jcoexp.sclm.adaptive import Modules, find_modules
-from jcoexp.sclm.cell_step import update_cells
 from jcoexp.sclm.choice import Choice, choose_modules
 from jcoexp.sclm.counts import Counts
-from jcoexp.sclm.em import fit
-from jcoexp.sclm.gene_step import sample_genes
+from jcoexp.sclm.driver import fit
+from jcoexp.sclm.inference.algorithm import EM, em
+from jcoexp.sclm.inference.proximal import OPTIMIZERS, proximal_descent, proximal_gradient
+from jcoexp.sclm.inference.samplers import SAMPLERS, hmc, mala, mclmc, nuts, random_walk
+from jcoexp.sclm.inference.state import Cohort, State
 from jcoexp.sclm.kmeans import cluster
-from jcoexp.sclm.likelihoods import LIKELIHOODS, negative_binomial, poisson
+from jcoexp.sclm.likelihoods import LIKELIHOODS, negative_binomial, poisson, zero_inflated
 from jcoexp.sclm.model import Model, Parameters, log_likelihood
 from jcoexp.sclm.penalties import PENALTIES, Penalty, elastic_net, lasso
-from jcoexp.sclm.proximal import proximal_gradient
+from jcoexp.sclm.priors import PRIORS, Learned, non_negative, spike_and_slab
 from jcoexp.sclm.result import Fit
-from jcoexp.sclm.samplers import SAMPLERS, hmc, mala, random_walk
 
 __all__ = [
+    "EM",
     "LIKELIHOODS",
+    "OPTIMIZERS",
     "PENALTIES",
+    "PRIORS",
     "SAMPLERS",
     "Choice",
+    "Cohort",
     "Counts",
     "Fit",
+    "Learned",
     "Model",
     "Modules",
     "Parameters",
     "Penalty",
+    "State",
     "choose_modules",
     "cluster",
     "elastic_net",
+    "em",
     "find_modules",
     "fit",
     "hmc",
     "lasso",
     "log_likelihood",
     "mala",
+    "mclmc",
     "negative_binomial",
+    "non_negative",
+    "nuts",
     "poisson",
+    "proximal_descent",
     "proximal_gradient",
     "random_walk",
-    "sample_genes",
-    "update_cells",
+    "spike_and_slab",
+    "zero_inflated",
 ]

@@ -10,8 +10,9 @@ from jcoexp.sclm.background import background_depth
 from jcoexp.sclm.cores import Candidate, Cores, find_cores, with_faint
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.description import Places, Support, overlap, places, support
-from jcoexp.sclm.em import Checkpoints, fit
+from jcoexp.sclm.driver import Checkpoints, fit
 from jcoexp.sclm.membership import Activities, Assignment, assign
+from jcoexp.sclm.programs import FittedPrograms, describe_programs
 from jcoexp.sclm.residuals import Residuals
 from jcoexp.sclm.resizing import resized
 from jcoexp.sclm.result import Fit
@@ -38,6 +39,7 @@ class Modules(NamedTuple):
     places: Places
     support: Support
     stability: np.ndarray | None
+    programs: FittedPrograms
 
 
 def find_modules(
@@ -64,9 +66,10 @@ def find_modules(
     residuals = Residuals.of(sample, None if size_factors is None else size_factors[cells])
     axes = spectrum(residuals.values, max(MOST_LATENT, options.n_latent or 0))
     n_latent = options.n_latent or min(axes.n_signal, counts.n_genes - 2)
-    start = adaptive_start(residuals, axes, n_latent)
+    start = adaptive_start(residuals, axes, counts.batch_sizes)
     given: dict[str, Any] = {"size_factors": size_factors, "priority": priority}
     fitted = fit(counts, n_latent, options, start=start, checkpoints=checkpoints, **given)
+    programs = describe_programs(fitted, counts.all_batches, residuals)
     alpha = np.asarray(fitted.parameters.alpha)[cells]
     beta = np.asarray(fitted.parameters.beta)[cells]
 
@@ -100,6 +103,7 @@ def find_modules(
         places(found, fitted, beta),
         support(residuals, found.labels, len(counts.batch_sizes)),
         np.mean(overlaps, axis=0) if overlaps else None,
+        programs,
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from jcoexp.options import FitOptions
 from jcoexp.sclm.counts import Counts
-from jcoexp.sclm.em import fit
+from jcoexp.sclm.driver import fit
 from jcoexp.sclm.kmeans import cluster, whitened
 from jcoexp.sclm.result import Fit
 

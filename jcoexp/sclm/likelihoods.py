@@ -1,17 +1,21 @@
 """Distributions of a count.
 
-A likelihood is ``f(counts, log_mean, dispersion)``, element by element. It returns the
-log-probability, or two terms that sum to it: the one that depends on the mean, and the rest.
-The steps for z and β then never compute the rest.
+A likelihood is ``f(counts, log_mean, dispersion)``, the log-probability, element by element. Its
+attribute ``terms``, if it has one, gives that as two terms: the one that depends on the mean, and
+the rest. The steps for z and β then never compute the rest.
 """
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
+
+from jcoexp.sclm.priors import Learned
 
 Values = Float[Array, "*shape"]
 
@@ -19,6 +23,18 @@ Values = Float[Array, "*shape"]
 STIRLING_FROM = 4
 
 
+def _summed(terms: Callable[..., tuple[Array, Array]]) -> Any:
+    """The likelihood that is the sum of these terms, and keeps them as an attribute."""
+
+    @wraps(terms)
+    def likelihood(counts: Array, log_mean: Array, dispersion: Array) -> Array:
+        return jnp.add(*terms(counts, log_mean, dispersion))
+
+    likelihood.terms = terms  # type: ignore[attr-defined]
+    return likelihood
+
+
+@_summed
 def negative_binomial(
     counts: Values, log_mean: Values, dispersion: Values
 ) -> tuple[Values, Values]:
@@ -31,6 +47,7 @@ def negative_binomial(
     return -counts * below - dispersion * above, _log_coefficient(counts, dispersion)
 
 
+@_summed
 def poisson(counts: Values, log_mean: Values, dispersion: Values) -> tuple[Values, Values]:
     """log Poisson(x; μ), measured from its value at μ = x so that large counts do not cancel."""
     log_counts = jnp.log(jnp.where(counts > 0, counts, 1))
@@ -42,7 +59,23 @@ def poisson(counts: Values, log_mean: Values, dispersion: Values) -> tuple[Value
     return in_mean, rest + 1 + STIRLING_FROM - _stirling_remainder(shifted)
 
 
-LIKELIHOODS = {"negative_binomial": negative_binomial, "poisson": poisson}
+def zero_inflated(
+    counts: Values,
+    log_mean: Values,
+    dispersion: Values,
+    *,
+    logit: Any = Learned(-2.0),  # noqa: B008
+) -> Values:
+    """A negative binomial count, which is lost with probability π = sigmoid(``logit``)."""
+    kept = jax.nn.log_sigmoid(-logit) + negative_binomial(counts, log_mean, dispersion)
+    return jnp.where(counts == 0, jnp.logaddexp(jax.nn.log_sigmoid(logit), kept), kept)
+
+
+LIKELIHOODS = {
+    "negative_binomial": negative_binomial,
+    "poisson": poisson,
+    "zero_inflated": zero_inflated,
+}
 
 
 @jax.custom_jvp

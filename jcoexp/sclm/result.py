@@ -4,7 +4,9 @@ from typing import Literal
 
 import equinox as eqx
 import numpy as np
+from jaxtyping import Array, Bool, Float
 
+from jcoexp.sclm.inference.state import State
 from jcoexp.sclm.model import Parameters
 
 
@@ -12,30 +14,36 @@ class Fit(eqx.Module):
     """A fitted model, with the posterior of z at its parameters."""
 
     parameters: Parameters
-    draws: np.ndarray
-    """Genes × draws × latent."""
-    penalty_strength: np.ndarray
-    """λ of each dataset."""
-    objective: np.ndarray
+    draws: Float[Array, "genes draws latent"]
+    z: Float[Array, "genes latent"]
+    """The posterior mean."""
+    z_sd: Float[Array, "genes latent"]
+    probability: Float[Array, "genes latent"]
+    """That z is not zero. Under a prior with no spike, 1 less twice that of the other sign."""
+    objective: Float[Array, " rounds"]
     """Equation 11 in each round: log-likelihood plus log prior, less the penalty."""
-    acceptance: np.ndarray
-    """Each gene's mean acceptance probability over the draws."""
-    divergences: np.ndarray
-    used: np.ndarray
+    acceptance: Float[Array, " genes"]
+    divergences: Float[Array, " genes"]
+    used: Bool[Array, " latent"]
     """Whether each dimension explains more than noise. If not its β is 0, and z is the prior."""
-    log_likelihood: float
+    log_likelihood: Float[Array, ""]
     """At the posterior mean of z, without the penalty."""
-    status: Literal["converged", "max_rounds"] = eqx.field(static=True)
+    converged: Bool[Array, ""]
+    state: State
+    """From which a fit can go on."""
 
     @property
-    def z(self) -> np.ndarray:
-        """Genes × latent: the posterior mean."""
-        return self.draws.mean(axis=1) * self.used
+    def status(self) -> Literal["converged", "max_rounds"]:
+        return "converged" if self.converged else "max_rounds"
 
     @property
-    def z_sd(self) -> np.ndarray:
-        """Genes × latent: the posterior standard deviation."""
-        return self.draws.std(axis=1, ddof=1)
+    def penalty_strength(self) -> Float[Array, " batches"]:
+        return self.state.shared.strength
+
+    @property
+    def learned(self) -> dict[str, dict[str, Array]]:
+        """The `Learned` options of the ``"likelihood"`` and of the ``"prior"``."""
+        return self.state.shared.learned
 
     @property
     def scale(self) -> np.ndarray:

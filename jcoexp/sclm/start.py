@@ -1,73 +1,40 @@
 """Where the fit starts: at the main axes of what a model without z leaves unexplained."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from jcoexp.options import FitOptions
 from jcoexp.pairs.squares import oriented
 from jcoexp.sclm.counts import Counts
-from jcoexp.sclm.model import Parameters
-from jcoexp.sclm.residuals import Residuals
+from jcoexp.sclm.inference.state import Start
+from jcoexp.sclm.residuals import Residuals, dataset_weights
 from jcoexp.sclm.spectrum import Spectrum, spectrum
-from jcoexp.sclm.state import State, with_depths
 
 SAMPLE_SIZE = 6000
 """The cells that the first z comes from."""
+MAX_AXES = 64
 POWER_ITERATIONS = 6
-FARTHEST = 4
-"""No gene starts more standard deviations out. A linear estimate overshoots for a rare one."""
-
-
-class Start(NamedTuple):
-    """The first values of what belongs to genes, and the β that every cell starts with."""
-
-    z: np.ndarray
-    beta: np.ndarray
-    dispersion: np.ndarray
-    intercept: np.ndarray | None = None
-    effects: np.ndarray | None = None
-
-
-def first_state(
-    counts: Counts, start: Start, width: int, strength: np.ndarray, size_factors: np.ndarray | None
-) -> State:
-    """The state before any round, with z padded to ``width`` dimensions."""
-    n_latent = start.z.shape[1]
-    padding = ((0, 0), (0, width - n_latent))
-    beta = np.tile(np.pad(start.beta[None], padding), (counts.n_cells, 1))
-    dispersion = np.tile(start.dispersion, (len(counts.batch_sizes), 1))
-    parameters = Parameters(np.zeros(len(beta)), beta, dispersion, start.intercept, start.effects)
-    free = np.append(size_factors is None, np.arange(width) < n_latent)
-    state = State.of(counts, parameters, np.pad(start.z, padding), strength, free)
-    return with_depths(counts, state, size_factors)
 
 
 def sampled_start(
-    counts: Counts,
-    n_latent: int,
-    options: FitOptions,
-    priority: np.ndarray,
-    size_factors: np.ndarray | None,
+    counts: Counts, options: FitOptions, priority: np.ndarray, size_factors: np.ndarray | None
 ) -> Start:
     """The method's first values, from the cells of lowest ``priority``."""
-    cells = counts.lowest(priority, SAMPLE_SIZE)
+    cells, n_axes = counts.lowest(priority, SAMPLE_SIZE), min(MAX_AXES, counts.n_genes - 1)
     sample = counts.subset(cells)
     if options.method == "paper":
-        return paper_start(sample, n_latent, options.seed)
+        return paper_start(sample, n_axes, options.seed)
     residuals = Residuals.of(sample, None if size_factors is None else size_factors[cells])
-    return adaptive_start(residuals, spectrum(residuals.values, max(n_latent, 1)), n_latent)
+    return adaptive_start(residuals, spectrum(residuals.values, n_axes), counts.batch_sizes)
 
 
-def adaptive_start(residuals: Residuals, axes: Spectrum, n_latent: int) -> Start:
-    """The baseline, and the axes of its residuals turned into changes of the log mean."""
-    slope, baseline = residuals.slope[:, None], residuals.baseline
-    z = axes.axes[:, :n_latent] * slope / (slope**2 + 0.1 * np.median(slope) ** 2 + 1e-12)
-    z = np.clip(z / (np.sqrt((z**2).mean(axis=0)) + 1e-12), -FARTHEST, FARTHEST)
-    return Start(z, np.zeros(n_latent), 1 / baseline.excess, baseline.intercept, baseline.effects)
+def adaptive_start(residuals: Residuals, found: Spectrum, batch_sizes: np.ndarray) -> Start:
+    """The model without z, and the principal loadings of its residuals."""
+    baseline, axes = residuals.baseline, found.axes * np.sqrt(np.maximum(found.eigenvalues, 0))
+    genes = 1 / baseline.excess, baseline.intercept, baseline.effects
+    return Start(axes, residuals.slope, 0 * axes[0], *genes, dataset_weights(batch_sizes))  # type: ignore[arg-type]
 
 
-def paper_start(sample: Counts, n_latent: int, seed: int) -> Start:
+def paper_start(sample: Counts, n_axes: int, seed: int) -> Start:
     """A z of orthogonal dimensions with variance 1, and the β that makes it the genes' abundance.
 
     log μ = cell + gene is fitted first, and the other dimensions are an SVD of what is left.
@@ -78,14 +45,14 @@ def paper_start(sample: Counts, n_latent: int, seed: int) -> Start:
     residuals = np.log1p(counts) - np.log1p(depth * share)
     residuals -= residuals.mean(axis=0)
     generator = np.random.default_rng(seed)
-    axes = main_axes(residuals, n_latent - 1, generator)
+    axes = main_axes(residuals, n_axes - 1, generator)
 
     z = np.column_stack([np.log(share, dtype=np.float64), axes])
     z += 1e-6 * generator.standard_normal(z.shape)  # so that no dimension is degenerate
     basis, triangle = np.linalg.qr(z - z.mean(axis=0))
-    root = np.sqrt(len(z))
+    root, genes, batches = np.sqrt(len(z)), np.ones(len(z)), np.ones(len(sample.batch_sizes))
     z, beta = basis * np.sign(np.diagonal(triangle)) * root, np.abs(triangle[:, 0]) / root
-    return Start(z, beta, np.full(len(z), 2.0))
+    return Start(z, genes, beta, 2 * genes, 0 * np.outer(batches, genes), z[:, :0], batches)  # type: ignore[arg-type]
 
 
 def main_axes(values: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:

@@ -6,26 +6,21 @@ from typing import Any
 import anndata as ad
 import numpy as np
 
-from jcoexp._adata.columns import name_fractions
-from jcoexp._adata.covariates import Covariates
-from jcoexp._adata.genes import choose_genes
+from jcoexp._adata.cohorts import read_cohort
 from jcoexp._adata.matrices import row_checksums
 from jcoexp._adata.record import new_record, require_free, store, versions
-from jcoexp._adata.samples import read_samples
 from jcoexp._adata.stored_modules import module_slots, require_free_column
-from jcoexp._adata.values import Values, not_counts, read_values, require_some, size_factors
-from jcoexp.devices import Backend, processes, small_blas
+from jcoexp.devices import small_blas
 from jcoexp.errors import InputError, listing
 from jcoexp.io.checkpoints import CheckpointFolder
 from jcoexp.options import FitOptions, SclmOptions, takes
 from jcoexp.progress import backend_for
 from jcoexp.sclm import Choice, Counts, Modules, choose_modules, find_modules
 from jcoexp.sclm.model import parts
+from jcoexp.tl.modules.stored_fit import remember_parts
 
 log = logging.getLogger("jcoexp")
 
-MOST_COVARIATES = 32
-"""Each is one more dimension of every gene's chain."""
 ONLY_FOR = {
     "covariates": "adaptive",
     "n_latent": "adaptive",
@@ -38,10 +33,11 @@ ONLY_FOR = {
 def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData | None:
     """Find gene modules that several count datasets share (Song et al., 2021).
 
-    The count of gene i in cell j is negative binomial with log mean αⱼ + βⱼ · zᵢ, where
-    zᵢ ~ N(0, I) and β has an L1 penalty. With ``method="paper"`` the modules are k-means clusters
-    of z. The adaptive method adds an intercept for each gene and dataset and the effects of any
-    covariates. It groups the genes that vary together along β, and leaves the others in no module.
+    The count of gene i in cell j is negative binomial with log mean αⱼ + βⱼ · zᵢ, and β has an L1
+    penalty. With ``method="paper"``, zᵢ ~ N(0, I) and the modules are k-means clusters of z. The
+    adaptive method adds an intercept for each gene and dataset and the effects of any covariates.
+    Its z is sparse, so each dimension is a program. It also groups the genes that vary together
+    along β into modules, and leaves the others in none.
 
     Parameters
     ----------
@@ -64,6 +60,8 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
         θ of each gene in each dataset, α and β.
     ``varm["sclm_intercept"]``, ``varm["sclm_effects"]``
         Under the adaptive method, each gene's intercepts and the effects of any covariates.
+    ``varm["sclm_z_nonzero"]``, ``obsm["sclm_usage"]``
+        Under the adaptive method, the programs' members and usages; see `jx.get.programs`.
     ``var["sclm_acceptance"]``, ``uns["sclm"]``
         The sampler's acceptance; the status, objective trace, model choice and settings.
 
@@ -79,24 +77,12 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     key, backend = settings.key_added, backend_for(settings)
     require_free(adata, key, "sclm", copy)
     require_free_column(adata, key)
-    taken = np.atleast_1d(settings.covariates or []).tolist()
-    batches = read_samples(adata, settings.batch_key, "batch_key", ignore=taken)
     _require_own_options(settings)
-    covariates = covariates_of(adata, settings)
-    values = read_counts(adata, settings, backend)
-    factors = settings.size_factor_key and size_factors(adata, settings.size_factor_key, values)
-    genes = choose_genes(adata, values, settings, batches.codes)
-
-    own = processes.own_rows(adata.n_obs)
-    matrix = values.load(genes, backend.dtype, own, copy=False)
-    counts = Counts(matrix, batches.codes, backend, covariates=covariates.standardised)
+    counts, genes, values, batches, covariates, factors, priority = read_cohort(adata, settings, backend)
     fitting = settings.replace(
         penalty_strength=_strengths(settings.penalty_strength, batches.names)
     )
-    given: dict[str, Any] = {
-        "size_factors": factors,
-        "priority": name_fractions(adata.obs_names, settings.seed),
-    }
+    given: dict[str, Any] = {"size_factors": factors, "priority": priority}
     given["checkpoints"] = _checkpoints(counts, fitting, *given.values())
     found: Choice | Modules
     with small_blas(len(genes)):
@@ -111,30 +97,10 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
         settings.replace(batch_key=batches.key),
         batches=np.array(batches.names, object),
         source=values.layer,
+        **remember_parts(settings),
     )
     result = store(adata, module_slots(adata, key, genes, found, covariates, record), copy)
     return result if copy else None
-
-
-def read_counts(adata: ad.AnnData, settings: SclmOptions, backend: Backend) -> Values:
-    """The counts to fit. The published method takes unlogged values as they are."""
-    search = settings.method == "adaptive" and not settings.assume_counts
-    values = read_values(adata, settings.layer, backend, search=search)
-    if settings.method == "paper" and not (values.linear or settings.assume_counts):
-        values = read_values(adata, settings.layer, backend)
-    require_some(values)
-    if settings.assume_counts and values.lowest >= 0:
-        return values
-    if not values.linear:
-        raise not_counts(values, "load the raw data")
-    if values.flaw and settings.method == "adaptive":
-        raise not_counts(values, "pass assume_counts=True if these are counts")
-    return values
-
-
-def covariates_of(adata: ad.AnnData, settings: SclmOptions) -> Covariates:
-    """The columns that ``settings`` name."""
-    return Covariates.of(adata.obs, settings.covariates, MOST_COVARIATES, "batch_key")
 
 
 def _require_own_options(settings: SclmOptions) -> None:

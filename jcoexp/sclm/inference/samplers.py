@@ -3,8 +3,7 @@
 A sampler is ``f(log_density, step_size, n_latent)`` and returns a BlackJAX ``SamplingAlgorithm``.
 The density it is given is already preconditioned, close to a standard normal, so the kernel
 needs no metric. ``step_size`` adapts within (0, 1], where 1 is the best step for an exactly
-normal density in one dimension. Its ``init`` may take only the density's value and gradient at the
-position that it is given. A sampler may have an option ``target_acceptance``.
+normal density in one dimension. A sampler may have an option ``target_acceptance``.
 
 BlackJAX is imported on first use, because it is slow to load and CSSN does not need it.
 """
@@ -59,11 +58,42 @@ def random_walk(
     *,
     target_acceptance: Fraction = 0.3,
 ) -> Any:
-    """Random-walk Metropolis, as in the original. It needs many more ``n_transitions``."""
+    """Random-walk Metropolis, as in the original. It needs more ``n_transitions``."""
     import blackjax
 
     scale = 2.38 * step_size  # the optimum of Gelman, Roberts and Gilks (1996)
     return blackjax.additive_step_random_walk.normal_random_walk(log_density, scale)
 
 
-SAMPLERS = {"hmc": hmc, "mala": mala, "random_walk": random_walk}
+def nuts(
+    log_density: LogDensity,
+    step_size: Float[Array, ""],
+    n_latent: int,
+    *,
+    max_doublings: PositiveInt = 5,
+    target_acceptance: Fraction = 0.8,
+) -> Any:
+    """The No-U-Turn sampler."""
+    import blackjax
+
+    return blackjax.nuts(log_density, step_size, jnp.ones(n_latent), max_num_doublings=max_doublings)
+
+
+def mclmc(
+    log_density: LogDensity,
+    step_size: Float[Array, ""],
+    n_latent: int,
+    *,
+    target_acceptance: Fraction = 0.97,
+) -> Any:
+    """Microcanonical Langevin Monte Carlo, in two dimensions or more.
+
+    It rejects nothing, so it has a small bias. The step adapts until exp(−|error in energy|) is
+    ``target_acceptance``.
+    """
+    import blackjax
+
+    return blackjax.mclmc(log_density, n_latent**0.5, step_size * n_latent**0.5 / 2)
+
+
+SAMPLERS = {"hmc": hmc, "mala": mala, "random_walk": random_walk, "nuts": nuts, "mclmc": mclmc}

@@ -1,0 +1,1 @@
+"""The steps of the fit, and the algorithm that they make."""

@@ -1,0 +1,83 @@
+"""The first state: z from the data's main axes, and the cells fitted to it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jcoexp.devices import compiled
+from jcoexp.sclm.inference.cell_step import GeneSums
+from jcoexp.sclm.inference.state import CellState, SharedState, Start, State
+from jcoexp.sclm.model import Model
+
+FARTHEST = 8
+"""No gene starts more standard deviations out. A linear estimate overshoots for a rare one."""
+NOISE_MULTIPLE = 0.5
+"""The default penalty, in standard deviations of the slope in β that noise alone gives."""
+
+
+def varimax(loadings: Float[Array, "genes latent"]) -> Float[Array, "genes latent"]:
+    """Kaiser's rotation, with the strongest column first and each one's longer tail positive."""
+
+    def rotate(_: Array, rotated: Array) -> Array:
+        target = rotated**3 - rotated * (rotated**2).mean(axis=0, keepdims=True)
+        left, _, right = jnp.linalg.svd(loadings.T @ target)
+        return loadings @ left @ right
+
+    rotated = jax.lax.fori_loop(0, 100, rotate, loadings)
+    rotated *= jnp.where((rotated**3).sum(axis=0, keepdims=True) < 0, -1, 1)
+    return rotated[:, jnp.argsort(-(rotated**2).sum(axis=0))]
+
+
+@compiled
+def first_state(
+    model: Model,
+    start: Start,
+    used: Float[Array, " latent"],
+    batch: Array,
+    covariates: Float[Array, "cells covariates"],
+    totals: Float[Array, " cells"],
+    size_factors: Float[Array, " cells"] | None,
+) -> State:
+    """Every cell has the same β, and the α that fits its total or its size factor."""
+    z, slope = start.axes[:, : len(used)] * used[None], start.slope[:, None]
+    if model.n_known:  # the axes are of residuals, and become changes of the log mean
+        z = varimax(z) * slope / (slope**2 + 0.1 * jnp.median(slope) ** 2 + 1e-12)
+        z = jnp.clip(z / (jnp.sqrt((z**2).mean(axis=0, keepdims=True)) + 1e-12), -FARTHEST, FARTHEST)
+    own = start.beta[: len(used)] * used
+    beta, level = jnp.tile(own, (len(batch), 1)), start.intercept + (z @ own)[None]
+    alpha = jnp.log(totals) - jax.nn.logsumexp(level, axis=1)[batch]
+    if size_factors is not None:
+        alpha = jnp.log(size_factors) + (alpha - jnp.log(size_factors)).mean()
+    if model.n_known:
+        z = jnp.column_stack([z, 0 * slope, start.effects])
+        beta = jnp.column_stack([beta, jnp.ones_like(alpha), covariates])
+    shared = SharedState(
+        position=z,
+        dispersion=start.dispersion[None] + 0 * start.intercept,
+        intercept=start.intercept,
+        step_size=jnp.full(len(z), 0.7, z.dtype),
+        damping=0 * start.slope,
+        learned=model.first_options(len(used), z.dtype),
+        strength=0 * start.weight,
+        weight=start.weight,
+        free=jnp.pad(used, (1, model.n_known)).at[0].set(float(size_factors is None)),
+    )
+    return State(CellState(alpha, beta, 0 * alpha), shared)
+
+
+@compiled
+def penalised(model: Model, state: State, sums: GeneSums, strength: Any) -> State:
+    """Set λ, by default from the noise. With intercepts, also make the median cell's β zero."""
+    cells, shared = state
+    if strength is None:
+        # For a dimension that explains nothing, a cell's slope in β has this variance.
+        noise = sums.curvature[:, 0].sum(axis=1) / jnp.maximum(sums.n_cells, 1)
+        strength = NOISE_MULTIPLE * jnp.sqrt(noise)
+    if model.n_known:
+        median = shared.free[1:] * jnp.median(cells.beta[:: 1 + len(cells.beta) // 2**14], axis=0)
+        cells = cells._replace(beta=cells.beta - median[None])
+        moved = (model.z(shared.position) @ median)[None]
+        shared = shared._replace(intercept=shared.intercept + moved)
+    return State(cells, shared._replace(strength=0 * shared.strength + strength))

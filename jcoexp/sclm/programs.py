@@ -1,0 +1,70 @@
+"""Programs: the dimensions of the default fit, as log fold changes and their usage in each cell."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jcoexp.sclm.model import Parameters
+from jcoexp.sclm.residuals import Residuals, groups
+from jcoexp.sclm.result import Fit
+
+BATCH_VARIANCE = 0.05
+"""Of a gene's log mean between datasets. It keeps a few abundant genes from setting a shift."""
+
+
+class FittedPrograms(NamedTuple):
+    """What a fit's z and β need to be read as programs."""
+
+    unit: np.ndarray
+    """Each program's β in a typical cell that uses it, Σ β² / Σ |β|. There its usage is 1."""
+    usage: np.ndarray
+    """Cells × programs."""
+    baseline: np.ndarray
+    """Each gene's log mean count where no program is used."""
+    support: np.ndarray
+    """Programs × batches: its share of the genes' correlation there, over that in all datasets."""
+
+
+def describe_programs(fit: Fit, batch: np.ndarray, residuals: Residuals) -> FittedPrograms:
+    """``residuals`` may be those of a sample of the cells."""
+    levels = dataset_levels(fit.parameters, batch)
+    baseline = np.log(np.average(np.exp(levels), axis=0, weights=np.bincount(batch)))
+    z = np.asarray(fit.z)
+    beta = with_dataset_shifts(fit.parameters, z, batch, baseline)
+    unit = (beta**2).sum(axis=0) / (np.abs(beta).sum(axis=0) + 1e-30)
+    unit = np.where(unit > 0, unit, 1)
+    return FittedPrograms(unit, beta / unit, baseline, support(z, residuals, len(levels)))
+
+
+def dataset_levels(parameters: Parameters, batch: np.ndarray) -> np.ndarray:
+    """Batches × genes: the log mean count at β = 0, in a cell of average depth."""
+    depth = np.bincount(batch, np.exp(np.asarray(parameters.alpha, float))) / np.bincount(batch)
+    return np.asarray(parameters.intercept, float) + np.log(depth)[:, None]
+
+
+def with_dataset_shifts(
+    parameters: Parameters, z: np.ndarray, batch: np.ndarray, baseline: np.ndarray
+) -> np.ndarray:
+    """β, plus the part of each dataset's departure from ``baseline`` that lies along z.
+
+    The intercepts take every difference between datasets, so none can make a program. But a dataset
+    may be a treatment, and its cells' usages should show what it did to the programs that exist.
+    """
+    design, shifts = np.column_stack([z, np.ones(len(z))]), []
+    for level, size in zip(dataset_levels(parameters, batch), np.bincount(batch), strict=True):
+        root = (BATCH_VARIANCE + np.exp(-np.minimum(level, baseline)) / size) ** -0.5
+        shifts.append(np.linalg.lstsq(root[:, None] * design, root * (level - baseline))[0][:-1])
+    return np.asarray(parameters.beta) + np.array(shifts)[batch]
+
+
+def support(z: np.ndarray, residuals: Residuals, n_batches: int) -> np.ndarray:
+    """Regress each dataset's correlations on the programs' l lᵀ, without the diagonal."""
+    loadings = (z * residuals.slope[:, None]).astype(np.float32)
+    gram = (loadings.T @ loadings) ** 2 - (loadings**2).T @ loadings**2
+    scale = np.sqrt(np.maximum(np.diagonal(gram), 1e-30))
+    inverse = np.linalg.pinv(gram / np.outer(scale, scale), 1e-4, hermitian=True) / scale[:, None]
+    shares = ((residuals.values @ loadings) ** 2 - residuals.values**2 @ loadings**2) @ inverse
+    found = np.full((n_batches, z.shape[1]), np.nan)
+    for rows in groups(residuals.batch):
+        found[residuals.batch[rows[0]]] = shares[rows].sum(axis=0) / residuals.weight[rows].sum()
+    return (found / np.maximum(shares.sum(axis=0), 1e-30)).T
