@@ -38,7 +38,7 @@ def read_cohort(adata: ad.AnnData, settings: SclmOptions, backend: Backend) -> R
     covariates, values = covariates_of(adata, settings), read_counts(adata, settings, backend)
     key = settings.size_factor_key
     factors = None if key is None else size_factors(adata, key, values)
-    genes = choose_genes(adata, values, settings, batches.codes)
+    genes = choose_genes(adata, values, settings, batches.codes, shared=settings.method == "adaptive")
     matrix = values.load(genes, backend.dtype, processes.own_rows(adata.n_obs), copy=False)
     counts = Counts(matrix, batches.codes, backend, covariates=covariates.standardised)
     priority = name_fractions(adata.obs_names, settings.seed)

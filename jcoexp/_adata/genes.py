@@ -20,6 +20,7 @@ RAREST = 0.01
 """A gene that is detected in a smaller share of the cells is ranked last."""
 DISPERSION = 100
 """The θ of the residuals that rank genes (Lause, Berens and Kobak, 2021)."""
+N_AXES, POWER_ITERATIONS, CLIP = 20, 5, 5
 
 
 def choose_genes(
@@ -30,11 +31,13 @@ def choose_genes(
     *,
     limit: int = 5000,
     fallback: int = 2000,
+    shared: bool = False,
 ) -> np.ndarray:
     """Positions of the genes to analyse, in increasing order.
 
     With no selection and more than ``limit`` genes, they are the ``fallback`` most variable.
-    Variation is measured within ``groups`` of cells.
+    Variation is measured within ``groups`` of cells. With ``shared``, only that which a gene shares
+    with others counts.
     """
     selection = options.genes
     if isinstance(selection, str):
@@ -50,8 +53,8 @@ def choose_genes(
     wanted = fallback if unasked else options.n_top_genes
     if wanted is None or wanted >= len(genes):
         return genes
-    cells = np.sort(np.argsort(name_fractions(adata.obs_names, 0))[:CELLS_TO_RANK])
-    score = _variability(values, cells, genes, groups[cells])
+    cells = np.argsort(name_fractions(adata.obs_names, 0))[:CELLS_TO_RANK]
+    score = _variability(values, cells, genes, groups, shared)
     ranked = genes[np.lexsort((adata.var_names[genes], -score))[:wanted]]
     if unasked:
         log.warning(
@@ -62,21 +65,41 @@ def choose_genes(
 
 
 def _variability(
-    values: Values, cells: np.ndarray, genes: np.ndarray, groups: np.ndarray
+    values: Values, cells: np.ndarray, genes: np.ndarray, groups: np.ndarray, shared: bool
 ) -> np.ndarray:
     """The variance within groups: of Pearson residuals for counts, else of the values."""
-    own = processes.own_rows(len(values.totals))
+    own, order = processes.own_rows(len(values.totals)), np.argsort(np.argsort(cells))
+    cells = np.sort(cells)
+    groups = groups[cells]
     sample = read_rows(values.matrix, cells[(cells >= own.start) & (cells < own.stop)], genes)
     sample = sample.tocsc() if sparse.issparse(sample) else sample
     common = np.flatnonzero(processes.summed((sample != 0).sum(axis=0)) >= RAREST * len(cells))
     score, counts = np.full(len(genes), -1.0), values.linear and values.contents.from_counts
+    kept = np.zeros((len(cells) * shared, len(common)), np.float16)
     for span in spans(len(common), 256):
         block, total = processes.gathered(dense(sample[:, common[span]], np.float32)), 0.0
         for group in np.unique(groups):
             part, depth = block[groups == group], values.totals[cells][groups == group]
-            total += len(part) * (_residuals(part, depth) if counts else part).var(axis=0)
+            part = _residuals(part, depth) if counts else part
+            total += len(part) * part.var(axis=0)
+            if shared:
+                part = np.clip(part, -CLIP, CLIP) if counts else part
+                kept[groups == group, span] = (part - part.mean(axis=0)) / (part.std(axis=0) + 1e-6)
         score[common[span]] = total
+    if shared and len(common) > N_AXES:
+        score[common] = _communality(kept, order[: 3 * N_AXES])
     return score
+
+
+def _communality(values: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Each column's variance along the leading principal axes, by subspace iteration from some rows."""
+    parts = spans(values.shape[1], 1024)
+    scores = (np.arange(len(values))[:, None] == start).astype(np.float32)
+    for _ in range(POWER_ITERATIONS):
+        blocks = (values[:, part].astype(np.float32) for part in parts)
+        scores = np.linalg.qr(sum(block @ (block.T @ scores) for block in blocks))[0]
+    loadings = np.vstack([values[:, part].T.astype(np.float32) @ scores for part in parts])
+    return ((loadings @ np.linalg.eigh(loadings.T @ loadings)[1][:, -N_AXES:]) ** 2).sum(axis=1)
 
 
 def _residuals(counts: np.ndarray, depth: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.description import Places, Support, overlap, places, support
 from jcoexp.sclm.driver import Checkpoints, fit
 from jcoexp.sclm.membership import Activities, Assignment, assign
-from jcoexp.sclm.programs import FittedPrograms, describe_programs
+from jcoexp.sclm.programs import FittedPrograms, count_programs, describe_programs
 from jcoexp.sclm.residuals import Residuals
 from jcoexp.sclm.resizing import resized
 from jcoexp.sclm.result import Fit
@@ -65,7 +65,7 @@ def find_modules(
 
     residuals = Residuals.of(sample, None if size_factors is None else size_factors[cells])
     axes = spectrum(residuals.values, max(MOST_LATENT, options.n_latent or 0))
-    n_latent = options.n_latent or min(axes.n_signal, counts.n_genes - 2)
+    n_latent = options.n_latent or min(count_programs(axes, residuals.n_effective), counts.n_genes - 2)
     start = adaptive_start(residuals, axes, counts.batch_sizes)
     given: dict[str, Any] = {"size_factors": size_factors, "priority": priority}
     fitted = fit(counts, n_latent, options, start=start, checkpoints=checkpoints, **given)

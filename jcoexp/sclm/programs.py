@@ -7,6 +7,7 @@ import numpy as np
 from jcoexp.sclm.model import Parameters
 from jcoexp.sclm.residuals import Residuals, groups
 from jcoexp.sclm.result import Fit
+from jcoexp.sclm.spectrum import Spectrum
 
 BATCH_VARIANCE = 0.05
 """Of a gene's log mean between datasets. It keeps a few abundant genes from setting a shift."""
@@ -23,6 +24,21 @@ class FittedPrograms(NamedTuple):
     """Each gene's log mean count where no program is used."""
     support: np.ndarray
     """Programs × batches: its share of the genes' correlation there, over that in all datasets."""
+
+
+def count_programs(found: Spectrum, n_cells: float) -> int:
+    """The eigenvalues above the reach of the noise that the earlier programs leave in each gene.
+
+    This is deflated parallel analysis (Dobriban and Owen, 2019).
+    """
+
+    def edge(variances: np.ndarray) -> float:
+        t = variances.max() * (1 + np.geomspace(1e-3, 1e3, 200))[:, None]
+        return float((t[:, 0] + (variances * t / (t - variances)).sum(axis=1) / n_cells).min())
+
+    signal = np.maximum(found.eigenvalues - found.noise, 0)
+    share = edge(np.maximum(1 - found.axes**2 @ signal, 1e-3)) / edge(np.ones(len(found.axes)))
+    return int((found.eigenvalues > share * found.noise).sum())
 
 
 def describe_programs(fit: Fit, batch: np.ndarray, residuals: Residuals) -> FittedPrograms:

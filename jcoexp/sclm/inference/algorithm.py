@@ -62,7 +62,7 @@ class EM(eqx.Module):
             state = _learn_likelihood(model, state, data)
         sums, cells = data.reduce(cell_step.update_cells, model, state)
         before, trial = state.shared, gene_step.step_parameters(model, state.shared, sums)
-        surrogate = gene_step.expand(model, before, trial, sums, 1.0)
+        surrogate = gene_step.expand(model, before, trial, sums)
         proposal = gene_step.propose(key, model, trial, surrogate, ADAPTATION_RATE)
         found = data.reduce(cell_step.trial_sums, model, State(cells, trial), proposal.position)[0]
         shared, acceptance = gene_step.settle(model, before, trial, proposal, sums, found)
@@ -89,7 +89,7 @@ class EM(eqx.Module):
         """One more step of the cells, and the surrogate of each gene's likelihood after it."""
         model, shared = self.model_for(data), state.shared
         sums, cells = data.reduce(cell_step.update_cells, model, state)
-        return State(cells, shared), gene_step.expand(model, shared, shared, sums, 0.0)
+        return State(cells, shared), gene_step.expand(model, shared, shared, sums)
 
     def draw(
         self,
@@ -187,7 +187,7 @@ def from_options(n_latent: int, options: FitOptions, width: int | None = None) -
 @compiled
 def objective(model: Model, shared: SharedState, sums: cell_step.GeneSums) -> Float[Array, ""]:
     """Equation 11, with each dataset's weight."""
-    by_dataset = sum(sums.log_likelihood).sum(axis=1) - shared.strength * sums.penalty.sum(axis=1)  # type: ignore[union-attr]
+    by_dataset = sum(sums.log_likelihood).sum(axis=1) - shared.strength * sums.penalty  # type: ignore[union-attr]
     return shared.weight @ by_dataset + log_prior(model, shared).sum()
 
 

@@ -50,10 +50,8 @@ class GeneSums(NamedTuple):
     dispersion_score: Float[Array, "*batches genes"]
     """The slope in log θ."""
     dispersion_information: Float[Array, "*batches genes"]
-    penalty: Float[Array, "*batches width"]
-    """Of each dimension, before λ."""
-    penalty_slope: Float[Array, "*batches width"]
-    """Its slope in the log of β's scale."""
+    penalty: Float[Array, "*batches"]
+    """Before λ."""
     n_cells: Float[Array, "*batches"]
 
 
@@ -119,7 +117,6 @@ def update_cells(
     theta = shared.dispersion[view.batch]
     value, score = jax.jvp(lambda at: jnp.add(*view.terms(means, at)), (theta,), (theta,))
     design = real[:, None] * jnp.pad(cells.beta, ((0, 0), (1, 0)), constant_values=1)
-    costs = jax.jvp(penalty.value, (cells.beta,), (cells.beta,))
     return GeneSums(
         view.split_sum(value),
         design.T @ slope,
@@ -127,7 +124,7 @@ def update_cells(
         Total((shared.weight[view.batch] * _outer_triangles(design[:, 1:])).T @ curvature),
         real @ score,
         real @ score**2,
-        *(real @ cost * shared.free[1:] for cost in costs),
+        real @ penalty.value(cells.beta) @ shared.free[1:],
         real.sum(),
     ), cells
 

@@ -33,8 +33,9 @@ class Surrogate(NamedTuple):
     information: Float[Array, "*genes width width"]
     scale: Float[Array, "*genes width width"]
     """The preconditioner S, with S Sᵀ close to the posterior covariance."""
-    ridge: Float[Array, "*genes width"]
-    """A precision that multiplies the prior."""
+    precision: Float[Array, "*genes width width"]
+    origin: Float[Array, "*genes width"]
+    """These two are of a normal factor that multiplies the prior; see `expand`."""
 
     def __call__(self, z: Float[Array, " width"]) -> Float[Array, ""]:
         move = z - self.centre
@@ -81,22 +82,29 @@ def step_parameters(model: Model, shared: SharedState, sums: GeneSums) -> Shared
 
 @compiled
 def expand(
-    model: Model, before: SharedState, shared: SharedState, sums: GeneSums, in_round: Any
+    model: Model, before: SharedState, shared: SharedState, sums: GeneSums
 ) -> Surrogate:
     """The surrogate at ``shared``, from the sums at ``before``, whose γ may differ.
 
-    Where z is held at unit size, the penalty is in effect one on z too. ``in_round`` adds that ridge.
+    Under the default method the prior gets a normal factor. β is only an estimate, and its error Cⱼ
+    costs a gene Σⱼ curvature · zᵀ Cⱼ z / 2 (Cox and Reid, 1987). Without that, a few abundant
+    genes draw a program to themselves.
     """
+    z, free = model.z(shared.position), shared.free[1:]
     moved = (shared.intercept - before.intercept)[:, None] * sums.curvature
     slope = jnp.tensordot(shared.weight, sums.slope - moved, 1)[1:].T
     information = from_triangle(sums.information.value.T) * (1 + shared.damping[:, None, None])
-    ridge = (shared.weight * shared.strength) @ sums.penalty_slope / len(slope)
-    ridge = jnp.broadcast_to(ridge[None] * in_round * model.unit_scale, slope.shape)
-    identity = jnp.eye(slope.shape[1], dtype=slope.dtype)[None]
+    identity, origin, precision = jnp.eye(len(free), dtype=z.dtype), 0 * z, 0 * information
+    if model.unit_scale:
+        curvature = shared.weight @ sums.curvature[:, 0] / (shared.weight @ sums.n_cells)
+        origin += (shared.free[0] * free * (curvature @ z) / curvature.sum())[None]
+        centred = (z - origin) * free[None]
+        error = jnp.linalg.inv((centred.T * curvature[None]) @ centred + identity) * free[None]
+        precision = (shared.weight @ sums.n_cells) * curvature[:, None, None] * error[None]
     # Summed in float32, the information may fall short of positive by a part in 10⁶ of its size.
-    root = jnp.linalg.cholesky(information * (1 + 1e-5 * identity) + identity * (1 + ridge[:, None]))
-    scale = jax.scipy.linalg.solve_triangular(root, identity + 0 * root, lower=True).mT
-    return Surrogate(model.z(shared.position), slope, information, scale, ridge)
+    root = jnp.linalg.cholesky(information * (1 + 1e-5 * identity[None]) + precision + identity[None])
+    scale = jax.scipy.linalg.solve_triangular(root, identity[None] + 0 * root, lower=True).mT
+    return Surrogate(z, slope, information, scale, precision, origin)
 
 
 @compiled
@@ -114,7 +122,8 @@ def propose(
         def log_density(whitened: Array) -> Array:
             position = start + own.scale @ whitened
             z = model.z(position)
-            return own(z) + model.log_prior(position, shared.learned["prior"]) - own.ridge @ z**2 / 2
+            factor = (z - own.origin) @ own.precision @ (z - own.origin) / 2
+            return own(z) + model.log_prior(position, shared.learned["prior"]) - factor
 
         kernel = model.sampler(log_density, step_size, len(start))
 
