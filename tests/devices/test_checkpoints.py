@@ -9,7 +9,7 @@ import pytest
 import jcoexp as jx
 from jcoexp.io.checkpoints import CheckpointFolder
 
-KILLED_IN_ROUND = 11
+KILLED_IN_ROUND = 3
 SCRIPT = f"""
 import os, signal, sys
 import jcoexp as jx

@@ -48,6 +48,7 @@ def tour():
         n_datasets=2, n_cells=[150, 101], n_genes=45, n_modules=3, fold_change=6
     )
     jx.tl.sclm(cohort, method="paper", n_modules=3)
+    jx.tl.sclm(cohort, likelihood="zero_inflated", max_rounds=1)
     jx.tl.sclm(cohort)
     jx.tl.sampler_diagnostics(cohort, n_draws=8)
     parameters = jx.sclm.Parameters(np.ones(2, "f"), np.ones((2, 1), "f"), np.ones((1, 3), "f"))
@@ -63,7 +64,7 @@ def calls():
         def call(*args):
             leaves, structure = jax.tree.flatten(args)
             if not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-                seen[name].setdefault(structure, args)
+                seen[name].setdefault(structure, jax.device_get(args) if name.endswith("accumulate") else args)
             return ENTRY_POINTS[name](*args)
 
         return call

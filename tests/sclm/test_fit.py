@@ -57,14 +57,15 @@ def test_the_seed_fixes_the_result(truth, fitted):
     assert not np.allclose(jx.sclm.fit(counts, 3, PAPER.replace(seed=1)).draws, fitted.draws)
 
 
-def test_block_size_changes_no_answer(truth):
+def test_block_size_changes_no_answer(truth, monkeypatch):
     """In float64, where rounding does not flip an acceptance."""
     fits = []
-    for memory_gb in (1, 4e-4):
+    for memory_gb, cells in ((1, 512), (4e-4, 64)):
+        monkeypatch.setattr("jcoexp.devices.reduction.CELLS_A_BLOCK", cells)
         backend = Backend.of(DeviceOptions(precision="float64", memory_gb=memory_gb))
         counts = jx.sclm.Counts(truth[0][:, :59], truth[1], backend)
         fits.append(jx.sclm.fit(counts, 2, PAPER.replace(max_rounds=3)))
-    assert min(len(counts.cell_spans), len(counts.gene_spans)) > 5
+    assert counts.blocks.size == 64
     np.testing.assert_allclose(fits[0].draws, fits[1].draws, atol=1e-7)
     np.testing.assert_allclose(fits[0].objective, fits[1].objective, rtol=1e-9)
     assert fits[0].status == "max_rounds"
@@ -84,15 +85,9 @@ def test_bic_finds_the_number_of_modules(truth):
     assert choice.evidence["bic"][0] > choice.evidence["bic"][1:].max()
 
 
-@pytest.mark.parametrize("n_batches", [3, 40, 400])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_blocks_of_genes_keep_each_count_with_its_cell_and_dataset(truth, n_batches, form):
-    values, batch = truth[0], np.random.default_rng(0).permutation(400) % n_batches
-    counts = jx.sclm.Counts(form(values), batch)
-    cell = np.ravel(counts.in_chunks(np.arange(400) + 1)) - 1
-    real, run = cell >= 0, len(cell) // counts.run_batches.size
-    assert sorted(cell[real]) == list(range(400))
-    assert len(cell) <= 800
-    np.testing.assert_array_equal(np.repeat(counts.run_batches, run)[real], batch[cell[real]])
-    block = np.hstack(counts.gene_block(counts.gene_spans[0]))
-    np.testing.assert_array_equal(block.T[real], values[cell[real]])
+def test_each_count_stays_with_its_cell_and_dataset(truth, form):
+    batch = np.random.default_rng(0).permutation(400) % 40
+    fit = jx.sclm.fit(jx.sclm.Counts(form(truth[0]), batch), 3, PAPER.replace(max_rounds=1))
+    whole = jx.sclm.log_likelihood(fit.parameters, fit.z, truth[0], batch)
+    assert fit.log_likelihood == pytest.approx(float(whole), rel=1e-5)

@@ -37,7 +37,7 @@ def test_each_count_is_accurate_in_float32(theta, ratio):
     mean = ratio * x + 0.1
     expected = special.gammaln(x + theta) - special.gammaln(theta) - special.gammaln(x + 1)
     expected -= x * np.log1p(theta / mean) + theta * np.log1p(mean / theta)
-    found = sum(jx.sclm.negative_binomial(*map(jnp.asarray, (x, np.log(mean), x * 0 + theta))))
+    found = jx.sclm.negative_binomial(*map(jnp.asarray, (x, np.log(mean), x * 0 + theta)))
     np.testing.assert_allclose(found, expected, atol=2e-5 + 4e-6 * min(theta, 1e4), rtol=1e-5)
 
 
@@ -46,7 +46,7 @@ def test_the_slope_in_log_theta_is_accurate_in_float32(theta):
     x = np.array([0, 0.25, 1, 2.5, 17, 1e3, 1e6])
     point = jnp.full(len(x), float(theta))
     _, found = jax.jvp(
-        lambda t: jx.sclm.negative_binomial(jnp.asarray(x), 0 * t, t)[1], (point,), (point,)
+        lambda t: jx.sclm.negative_binomial.terms(jnp.asarray(x), 0 * t, t)[1], (point,), (point,)
     )
     expected = theta * (special.digamma(x + theta) - special.digamma(theta))
     np.testing.assert_allclose(found, expected, atol=1e-5, rtol=1e-5)
@@ -54,7 +54,7 @@ def test_the_slope_in_log_theta_is_accurate_in_float32(theta):
 
 def test_poisson_matches_scipy():
     x, mean = np.array([0, 1, 7, 300.0]), np.array([0.3, 2, 5, 280])
-    found = sum(jx.sclm.poisson(jnp.asarray(x), jnp.log(mean), jnp.ones(4)))
+    found = jx.sclm.poisson(jnp.asarray(x), jnp.log(mean), jnp.ones(4))
     np.testing.assert_allclose(found, stats.poisson.logpmf(x, mean), atol=2e-4)
 
 

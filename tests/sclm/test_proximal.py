@@ -5,7 +5,8 @@ import optax
 import pytest
 
 import jcoexp as jx
-from jcoexp.sclm.cell_step import Cells, Shared
+from jcoexp.sclm.inference.cell_step import update_cells
+from jcoexp.sclm.validation import state_at
 
 
 def assert_lasso_optimum(beta, slope, strength, tolerance):
@@ -42,15 +43,19 @@ def test_the_transformation_solves_a_lasso_with_unequal_steps(l1_ratio):
     assert_lasso_optimum(beta, slope, 60 * l1_ratio, 0.01)
 
 
-def test_the_cell_step_reaches_each_datasets_optimum_from_far_away():
+@pytest.mark.parametrize("optimizer", ["sgd", optax.adam(0.05), optax.lion(0.01)])
+def test_the_cell_step_reaches_each_datasets_optimum_from_far_away(optimizer):
     rng = np.random.default_rng(0)
     z, batch, theta = rng.normal(size=(80, 3)), np.arange(12) % 2, rng.uniform(2, 9, (2, 80))
     counts = rng.poisson(np.exp(2 + z @ [1, -0.3, 0]), (12, 80)).astype(np.float32)
     strength = np.array([10.0, 90.0])
-    cells = Cells(np.linspace(-8, 9, 12), np.zeros((12, 3)), np.zeros(12), batch, np.ones(12))
-    shared = Shared(z, theta, strength, np.ones(4))
-    for _ in range(30):
-        cells, _ = jx.sclm.update_cells(jx.sclm.Model.of(), counts, cells, shared)
+    source = jx.sclm.Counts(counts, batch)
+    parameters = jx.sclm.Parameters(np.linspace(-8, 9, 12), np.zeros((12, 3)), theta)
+    state = state_at(source, parameters, z, strength, {"likelihood": {}, "prior": {}})
+    model, data = jx.sclm.em(3, method="paper", optimizer=optimizer).model, source.cohort({})
+    for _ in range(30 if optimizer == "sgd" else 100):
+        state = state._replace(cells=data.reduce(update_cells, model, source.backend.on_first(state))[1])
+    cells = state.cells
 
     alpha, beta = np.asarray(cells.alpha), np.asarray(cells.beta)
     mean = np.exp(alpha[:, None] + beta @ z.T)

@@ -1,50 +1,56 @@
+"""The chains of z, on a posterior that is far from its quadratic surrogate."""
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
 
 import jcoexp as jx
-from jcoexp.options import FitOptions
-from jcoexp.sclm.gene_step import Genes, Loadings
+from jcoexp.sclm.inference import gene_step
+from jcoexp.sclm.inference.cell_step import update_cells
+from jcoexp.sclm.validation import state_at
+
+COUNTS, THETA = np.array([0, 0, 1, 0.0]), 2.0
+BETA = np.array([[1.5, 0], [2, 0], [0.3, 0], [1, 0]])
 
 
-@pytest.mark.parametrize("sampler", jx.sclm.SAMPLERS)
-def test_draws_match_quadrature_in_one_dimension(sampler):
-    """Few counts make a skewed posterior. Every gene is an independent chain on it."""
-    n_chains, theta = 4000, 2.0
-    counts, beta, alpha = np.array([0, 0, 1, 0.0]), np.array([1.5, 2, 0.3, 1]), np.full(4, 0.5)
-    grid = np.linspace(-8, 8, 4001)
-    mean = np.exp(alpha + np.outer(grid, beta))
-    density = stats.nbinom.pmf(counts, theta, theta / (theta + mean)).prod(axis=1) * stats.norm.pdf(
-        grid
-    )
-    cumulative = np.cumsum(density) / density.sum()
+def chains(n_chains, **options):
+    """Every gene is an independent chain on one skewed posterior. The cells' values are held."""
+    counts = jx.sclm.Counts(np.tile(COUNTS[:, None], n_chains))
+    parameters = jx.sclm.Parameters(np.full(4, 0.5), BETA, np.full((1, n_chains), THETA))
+    learned = {"likelihood": {}, "prior": {}}
+    state = state_at(counts, parameters, np.zeros((n_chains, 2)), np.zeros(1), learned)
+    state = counts.backend.on_first(state._replace(shared=state.shared._replace(free=np.zeros(3))))
+    algorithm, data = jx.sclm.em(2, method="paper", **options), counts.cohort({})
+    sums = data.reduce(update_cells, algorithm.model, state)[0]
+    return algorithm, state, data, gene_step.expand(algorithm.model, state.shared, state.shared, sums)
 
-    ones = np.ones((n_chains, 1))
-    draws = jx.sclm.sample_genes(
-        jx.sclm.Model.of(FitOptions(method="paper", sampler=sampler)),
-        np.tile(counts.reshape(2, 1, 2), (1, n_chains, 1)),
-        Loadings(
-            alpha.reshape(2, 2), beta.reshape(2, 1, 2), np.zeros((2, 2), int), np.ones((2, 2))
-        ),
-        Genes(np.arange(n_chains), 0 * ones, 0.8 * ones[:, 0], 0.7 * ones[..., None], theta * ones),
-        np.array([0, 0]),
-        np.zeros(100),
-    )
-    last = np.asarray(draws.z[:, -1, 0])
-    assert stats.kstest(last, lambda z: np.interp(z, grid, cumulative)).pvalue > 1e-3
+
+@pytest.mark.parametrize(
+    "options",
+    [*({"sampler": name} for name in jx.sclm.SAMPLERS), {"constraint": "non_negative"}],
+    ids=lambda options: next(iter(options.values())),
+)
+def test_draws_match_quadrature(options):
+    grid = np.linspace(0 if "constraint" in options else -8, 8, 4001)
+    mean = np.exp(0.5 + np.outer(grid, BETA[:, 0]))
+    likelihood = stats.nbinom.pmf(COUNTS, THETA, THETA / (THETA + mean)).prod(axis=1)
+    cumulative = np.cumsum(likelihood * stats.norm.pdf(grid))
+
+    algorithm, state, data, surrogate = chains(4000, **options)
+    draws = algorithm.draw(jax.random.key(0), state, data, surrogate, 100)[1]
+    last = np.asarray(draws.z[-1, :, 0])
+    assert stats.kstest(last, lambda z: np.interp(z, grid, cumulative / cumulative[-1])).pvalue > 1e-3
     assert 0.2 < draws.acceptance.mean() < 0.99
 
 
 def test_the_step_size_adapts_to_the_target_acceptance():
     """The preconditioner is eight times too wide."""
-    ones = np.ones((50, 1))
-    draws = jx.sclm.sample_genes(
-        jx.sclm.Model.of(),
-        np.ones((1, 50, 3)),
-        Loadings(np.zeros((1, 3)), np.zeros((1, 1, 3)), np.zeros((1, 3), int), np.ones((1, 3))),
-        Genes(np.arange(50), 0 * ones, ones[:, 0], 8 * ones[..., None], ones),
-        np.array([0, 0]),
-        np.full(400, 0.3),
-    )
-    assert draws.acceptance.mean() == pytest.approx(0.7, abs=0.03)
-    assert draws.step_size.max() < 0.6
+    algorithm, state, _, surrogate = chains(4000, sampler="hmc")
+    shared, wide = state.shared, surrogate._replace(scale=8 * surrogate.scale)
+    for key in jax.random.split(jax.random.key(0), 100):
+        proposal = gene_step.propose(key, algorithm.model, shared, wide, 0.3)
+        shared = shared._replace(position=proposal.position, step_size=proposal.step_size)
+    assert float(proposal.acceptance.mean()) == pytest.approx(0.7, abs=0.03)
+    assert jnp.max(shared.step_size) < 0.6

@@ -170,6 +170,9 @@ def test_replaced_parts_are_used(result):
     adata = jx.tl.sclm(simulated(), copy=True, **parts)
     assert agreement(adata) > 0.9
     assert adata.uns["sclm"]["log_likelihood"] < result.uns["sclm"]["log_likelihood"] - 1000
+    _, draws = jx.tl.sampler_diagnostics(adata, n_chains=2, n_draws=32, return_draws=True)
+    assert draws.shape == (2, 32, 90, 3)
+    assert np.abs(draws.mean(axis=(0, 1)) - adata.varm["sclm_z"]).mean() < 0.05
 
 
 def test_held_out_cells_prefer_the_fit_to_one_without_loadings():
