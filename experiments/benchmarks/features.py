@@ -71,6 +71,9 @@ ON_COHORT = """
 jx.tl.sclm(adata)
 jx.tl.sclm(adata, method='paper', n_modules=7)
 jx.tl.sclm_held_out(adata)
+import jax; jx.sclm.em(6).run(jax.random.key(0), jx.get.sclm_data(adata), 8).z.block_until_ready()
+jx.tl.pca_programs(adata)
+p = jx.get.programs(adata); jx.metrics.program_recovery(p.loadings, p.usage, p.loadings, p.usage); jx.metrics.replicating_programs(p.loadings, p.loadings)
 jx.tl.sampler_diagnostics(adata)
 jx.tl.score_modules(adata)
 jx.tl.module_preservation(adata, lists)
@@ -118,6 +121,7 @@ jx.simulate.null_tissue(n_cells=N)
 jx.simulate.abundance_cohort(n_cells=N // 3)
 jx.simulate.splatter_cohort(n_cells=N // 3)
 jx.simulate.planted_modules(n_cells=N // 3)
+jx.simulate.overlapping_programs(n_cells=N // 3)
 """
 
 SETUP = (

@@ -4,6 +4,7 @@ from jcoexp.metrics.clusters import ari, calinski_harabasz, davies_bouldin, dunn
 from jcoexp.metrics.differences import recovered_difference
 from jcoexp.metrics.direction import metric
 from jcoexp.metrics.edges import Confusion, Curve, confusion, edge_error, roc
+from jcoexp.metrics.programs import program_recovery, replicating_programs
 
 __all__ = [
     "Confusion",
@@ -16,6 +17,8 @@ __all__ = [
     "edge_error",
     "gene_points",
     "metric",
+    "program_recovery",
     "recovered_difference",
+    "replicating_programs",
     "roc",
 ]

@@ -1,5 +1,6 @@
 """The metrics that a config can name. Each takes an `Outcome` and returns a number."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from jcoexp import metrics, tl
-from jcoexp._adata.columns import require_key
+from jcoexp._adata.columns import name_fractions, require_key
 from jcoexp.errors import InputError
 from jcoexp.metrics import metric
 from jcoexp.options.common import Seed
@@ -119,6 +120,32 @@ def recovered_difference(outcome: Outcome, *, groupby: str | None = None, seed: 
     return tl.cssn_recovered_difference(
         outcome.adata, groupby=groupby, seed=seed, **outcome.options
     )
+
+
+@metric(higher_is_better=True)
+def program_precision(outcome: Outcome) -> float:
+    """The average precision of the planted programs' signed members."""
+    return outcome.program_recovery.average_precision
+
+
+@metric(higher_is_better=True)
+def usage_correlation(outcome: Outcome) -> float:
+    """The correlation of the planted programs' usages with the found ones."""
+    return outcome.program_recovery.usage
+
+
+@metric(higher_is_better=True)
+def replicating_programs(outcome: Outcome, *, seed: Seed = 0) -> float:
+    """The programs that new fits to two halves of the cells share."""
+    if outcome.method not in {"sclm", "pca_programs"}:
+        raise InputError(f"replicating_programs is a metric of sclm and pca_programs, not of {outcome.method!r}.")
+    first, evidence = name_fractions(outcome.adata.obs_names, seed) < 0.5, []
+    options = outcome.options | {"genes": outcome.programs.loadings.index.tolist()}
+    for half in (outcome.adata[first].copy(), outcome.adata[~first].copy()):
+        returned = getattr(tl, outcome.method)(half, **options)
+        found = replace(outcome, adata=half, returned=returned).programs
+        evidence.append(found.loadings / found.sd)
+    return metrics.replicating_programs(evidence[0], evidence[1])
 
 
 @metric(higher_is_better=True)

@@ -36,7 +36,7 @@ class Functions(Mapping[str, Callable[..., Any]]):
         return len(self._names)
 
 
-METHODS = Functions(tl, ["cssn", "sclm", "cts", "wgcna", "csn", "wgcna_modules", "csn_modules"])
+METHODS = Functions(tl, ["cssn", "sclm", "cts", "wgcna", "csn", "wgcna_modules", "csn_modules", "pca_programs"])
 
 
 def parts_of(method: Call) -> dict[str, Part]:

@@ -64,6 +64,25 @@ class Outcome:
         return names.astype("category").rename("module")
 
     @cached_property
+    def programs(self) -> get.Programs:
+        """The programs that the method returned or stored."""
+        if isinstance(self.returned, get.Programs):
+            return self.returned
+        return get.programs(self.adata, self.key("sclm"))
+
+    @cached_property
+    def evidence(self) -> pd.DataFrame:
+        """Their loadings over their sd, with zeros for the genes that were not analysed."""
+        return (self.programs.loadings / self.programs.sd).reindex(self.adata.var_names, fill_value=0)
+
+    @cached_property
+    def program_recovery(self) -> Any:
+        if "true_loadings" not in self.adata.varm or "true_usage" not in self.adata.obsm:
+            raise InputError("This metric needs varm['true_loadings'] and obsm['true_usage'].")
+        truth: Any = self.adata.varm["true_loadings"], self.adata.obsm["true_usage"]
+        return metrics.program_recovery(truth[0], truth[1], self.evidence, self.programs.usage)
+
+    @cached_property
     def truth(self) -> tuple[np.ndarray, np.ndarray]:
         """The packed true edges, and a mask of the networks' genes among theirs."""
         if "true_edges" not in self.adata.obsm:

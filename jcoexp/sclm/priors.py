@@ -27,7 +27,7 @@ def normal(z: Float[Array, " latent"]) -> Float[Array, ""]:
 def spike_and_slab(
     z: Float[Array, " latent"],
     *,
-    spike: float = 0.3,
+    spike: float = 0.25,
     slab: float = 2.5,
     log_odds: Any = Learned(-2.0),  # noqa: B008
 ) -> Float[Array, ""]:

@@ -1,6 +1,11 @@
 """Simulated data with known truth. Draws use NumPy, whose streams do not change with JAX."""
 
-from jcoexp.simulate.cohorts import abundance_cohort, planted_modules, splatter_cohort
+from jcoexp.simulate.cohorts import (
+    abundance_cohort,
+    overlapping_programs,
+    planted_modules,
+    splatter_cohort,
+)
 from jcoexp.simulate.modular import modular_tissue
 from jcoexp.simulate.paper import paper_tissue
 from jcoexp.simulate.unrelated import null_tissue
@@ -9,6 +14,7 @@ __all__ = [
     "abundance_cohort",
     "modular_tissue",
     "null_tissue",
+    "overlapping_programs",
     "paper_tissue",
     "planted_modules",
     "splatter_cohort",

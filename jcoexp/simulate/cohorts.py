@@ -119,6 +119,42 @@ def planted_modules(
     return annotated(counts, {"batch": batch}, var={"true_module": module}, obsm=obsm)
 
 
+def overlapping_programs(
+    *,
+    n_datasets: PositiveInt = 3,
+    n_cells: Sizes = 800,
+    n_genes: PositiveInt = 500,
+    n_programs: PositiveInt = 8,
+    members: Annotated[float, Field(gt=0, le=1)] = 0.1,
+    falling: Annotated[float, Field(ge=0, le=1)] = 0.25,
+    strength: PositiveFloat = 0.9,
+    means: tuple[PositiveFloat, PositiveFloat] = (0.05, 3),
+    dispersion: PositiveFloat = 6,
+    seed: NonNegativeInt = 0,
+) -> "AnnData":
+    """Programs that share genes, each of which is on in 5% to 35% of the cells.
+
+    A gene joins each program with probability ``members``, and a share of the members is ``falling``.
+    The log fold changes, about ``strength``, are ``varm["true_loadings"]``, and the cells' usages
+    ``obsm["true_usage"]``. Gene means are log-uniform within ``means``.
+    """
+    generator, batch = np.random.default_rng(seed), _batches(n_cells, n_datasets)
+    shares = [members * falling, 1 - members, members * (1 - falling)]
+    loadings = generator.choice([-1.0, 0, 1], (n_genes, n_programs), p=shares)
+    loadings *= strength * generator.gamma(8, 1 / 8, loadings.shape)
+    on = generator.random((len(batch), n_programs)) < generator.uniform(0.05, 0.35, n_programs)
+    usage = on * generator.gamma(12, 1 / 12, on.shape)
+    level = generator.uniform(*np.log(means), n_genes) + generator.normal(0, 0.3, (n_datasets, n_genes))
+    depth = generator.normal(0, 0.4, (len(batch), 1))
+
+    def draw(cells: slice) -> np.ndarray:
+        log_mean = depth[cells] + level[batch[cells]] + usage[cells] @ loadings.T
+        return overdispersed(generator, np.exp(log_mean), dispersion)
+
+    truth = {"varm": {"true_loadings": loadings}, "obsm": {"true_usage": usage}}
+    return annotated(drawn_counts(len(batch), n_genes, draw), {"batch": batch}, **truth)
+
+
 def _batches(n_cells: int | list[int], n_datasets: int) -> np.ndarray:
     if np.shape(n_cells) not in {(), (n_datasets,)}:
         raise InputError(f"n_cells={n_cells} must be one size, or one for each of {n_datasets}.")

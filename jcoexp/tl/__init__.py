@@ -16,7 +16,7 @@ _MODULES = {
     "modules.validation": ["sclm_held_out", "sampler_diagnostics"],
     "modules.scores": ["score_modules"],
     "modules.preservation": ["module_preservation"],
-    "modules.baselines": ["wgcna_modules", "csn_modules"],
+    "modules.baselines": ["wgcna_modules", "csn_modules", "pca_programs"],
     "modules.comparison": ["compare_modules"],
     "downstream.enrichment": ["enrich"],
     "downstream.cell_states": ["module_clusters"],

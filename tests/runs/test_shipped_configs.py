@@ -33,7 +33,14 @@ SMALLER = {
     "sclm_abundance_cohort": COHORT,
     "sclm_bic": COHORT | {"method.module_range": [3, 4]},
     "sclm_indices": COHORT | {"data.n_modules": 2, "data.assigned": 1.0, "data.strength": 1.5},
-    "samplers": COHORT,
+    "sclm_ablation": COHORT
+    | {
+        "data.n_programs": 2,
+        "data.means": [5, 20],
+        "metrics": ["program_precision", "usage_correlation", "replicating_programs"],
+        "sweep": {"method": [{"name": "pca_programs"}, {"name": "sclm", "n_latent": 2}]},
+    },
+    "samplers": COHORT | {"sweep": {"method.sampler": ["hmc", "mala"]}},
     "random_search": COHORT | {"sweep.trials": 2},
 }
 

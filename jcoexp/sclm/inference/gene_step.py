@@ -118,7 +118,7 @@ def propose(
     """Run each gene's BlackJAX kernel on its surrogate, for ``model.n_transitions``."""
     target = model.sampler.traced.get("target_acceptance", TARGET_ACCEPTANCE)
 
-    def chain(keys: PRNGKeyArray, start: Array, step_size: Array, own: Surrogate) -> Proposal:
+    def chain(keys: Array, start: Array, step_size: Array, own: Surrogate) -> Proposal:
         def log_density(whitened: Array) -> Array:
             position = start + own.scale @ whitened
             z = model.z(position)

@@ -1,18 +1,26 @@
-"""The methods that scLM is compared with: ``jx.tl.wgcna_modules`` and ``jx.tl.csn_modules``."""
+"""The methods that scLM is compared with."""
 
 from typing import Any
 
 import anndata as ad
 import numpy as np
 import pandas as pd
+from scipy import special
 from scipy.spatial.distance import squareform
 
 from jcoexp import baselines
+from jcoexp._adata.cohorts import read_cohort
 from jcoexp._adata.dense_values import Dense, dense_values
 from jcoexp._adata.samples import read_samples
-from jcoexp.options import takes
+from jcoexp.devices import require_memory
+from jcoexp.get import Programs
+from jcoexp.options import SclmOptions, takes
 from jcoexp.options.baselines import CsnModuleOptions, TreeOptions, WgcnaModuleOptions
 from jcoexp.progress import backend_for
+from jcoexp.sclm.inference.initial import varimax
+from jcoexp.sclm.programs import count_programs, support
+from jcoexp.sclm.residuals import Residuals
+from jcoexp.sclm.spectrum import spectrum
 from jcoexp.tl.networks.baselines import boxed
 
 
@@ -36,6 +44,33 @@ def csn_modules(adata: ad.AnnData, **options: Any) -> pd.Series:
     data = _corrected(adata, settings)
     frequency = boxed(adata, data, np.zeros(adata.n_obs, int), settings).edge_frequency()
     return _modules(adata, data, squareform(frequency["all"]), settings)
+
+
+@takes(SclmOptions)
+def pca_programs(adata: ad.AnnData, **options: Any) -> Programs:
+    """Varimax of the principal axes of Pearson residuals: where ``jx.tl.sclm`` starts, with no fit.
+
+    The loadings are correlations, and the usages have unit variance. Nothing is stored.
+    """
+    settings = SclmOptions.parse(options)
+    read = read_cohort(adata, settings, backend := backend_for(settings))
+    subject = f"Dense residuals of {adata.n_obs:,} cells × {len(read.genes):,} genes"
+    require_memory(32 * adata.n_obs * len(read.genes), subject, "Pass fewer cells or genes.")
+    residuals = Residuals.of(read.counts.subset(np.ones(adata.n_obs, bool)), read.size_factors)
+    found = spectrum(residuals.values, settings.n_latent or 30)
+    count = settings.n_latent or count_programs(found, residuals.n_effective)
+    loadings = (found.axes * np.sqrt(found.eigenvalues))[:, :count]
+    with backend.active():
+        loadings = np.asarray(varimax(backend.on_first(loadings))) if count else loadings
+    usage = residuals.values @ np.linalg.pinv(loadings).T / np.sqrt(residuals.weight)[:, None]
+    names, sd = [f"P{k + 1}" for k in range(count)], 0 * loadings + residuals.n_effective**-0.5
+    by_gene = loadings, sd, special.erf(np.abs(loadings) / sd / np.sqrt(2))
+    z = loadings / (residuals.slope[:, None] + 1e-30)
+    return Programs(
+        *(pd.DataFrame(each, adata.var_names[read.genes], names) for each in by_gene),  # type: ignore[call-arg]
+        usage=pd.DataFrame(usage, adata.obs_names, names),
+        support=pd.DataFrame(support(z, residuals, len(read.batches.names)), names, read.batches.names),
+    )
 
 
 def _corrected(adata: ad.AnnData, settings: TreeOptions) -> Dense:
