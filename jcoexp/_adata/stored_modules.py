@@ -12,7 +12,7 @@ from jcoexp.errors import InputError
 if TYPE_CHECKING:
     from jcoexp.sclm import Choice, Modules
 
-PLACES = ("nearest", "strength", "hub_rank", "probability")
+MEMBERSHIP = ("nearest", "strength", "hub_rank", "probability")
 """The columns of ``var`` that only the adaptive method writes, after its key."""
 
 
@@ -52,8 +52,8 @@ def module_slots(
     def named(labels: np.ndarray) -> pd.Categorical:
         return pd.Categorical.from_codes(of_all_genes(labels, -1), pd.Index(names, dtype=str))
 
-    var: dict[str, Any] = dict.fromkeys(PLACES) | {"acceptance": of_all_genes(fit.acceptance)}
-    varm: dict[str, Any] = dict.fromkeys(["intercept", "effects"]) | {
+    var: dict[str, Any] = dict.fromkeys(MEMBERSHIP) | {"acceptance": of_all_genes(fit.acceptance)}
+    varm: dict[str, Any] = dict.fromkeys(["intercept", "effects", "kme"]) | {
         "z": of_all_genes(fit.z / fit.scale),
         "z_sd": of_all_genes(fit.z_sd / fit.scale),
         "dispersion": of_all_genes(np.transpose(fit.parameters.dispersion)),
@@ -72,8 +72,9 @@ def module_slots(
     }
     if record["settings"]["method"] == "adaptive":
         found = cast("Modules", found)
-        var |= {name: of_all_genes(getattr(found.places, name)) for name in PLACES}
-        var["nearest"] = named(found.places.nearest)
+        var |= {name: of_all_genes(getattr(found.membership, name)) for name in MEMBERSHIP}
+        var["nearest"] = named(found.membership.nearest)
+        varm["kme"] = of_all_genes(found.membership.kme) if names else None
         effects = np.asarray(fit.parameters.effects) / covariates.scale
         intercept = np.asarray(fit.parameters.intercept) - effects @ covariates.centre
         varm["intercept"] = of_all_genes(intercept.T)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jcoexp._adata.record import open_record, slot
-from jcoexp._adata.stored_modules import PLACES, module_column
+from jcoexp._adata.stored_modules import MEMBERSHIP, module_column
 from jcoexp.errors import InputError
 
 N_HUBS = 5
@@ -27,15 +27,23 @@ def modules(adata: ad.AnnData, key: str = "sclm") -> pd.DataFrame:
     ``hub_rank``, ``probability``
         Its rank by strength in its module, and the share of the posterior draws of z in which it
         joins the nearest one. These four columns come from the adaptive method only.
+    ``kme_M1``, …
+        Its correlation with each module's other genes, which is WGCNA's kME. Adaptive only.
     ``acceptance``, ``z1``, ``z1_sd``, …
         Of its chain: the acceptance rate, and the posterior mean and standard deviation of z.
     """
-    adaptive = "modules" in open_record(adata, key, "sclm")
+    record = open_record(adata, key, "sclm")
+    adaptive, kme = "modules" in record, {}
+    if adaptive and f"{key}_kme" in adata.varm:  # results of release 0.1.0 have none
+        kme = dict(
+            zip(record["modules"]["name"], np.asarray(adata.varm[f"{key}_kme"]).T, strict=True)
+        )
     z, spread = (np.asarray(slot(adata, "varm", f"{key}_{name}", "sclm")) for name in ("z", "z_sd"))
     columns = {
         "module": slot(adata, "var", module_column(key), "sclm"),
         "analysed": ~np.isnan(z).any(axis=1),
-        **{name: slot(adata, "var", f"{key}_{name}", "sclm") for name in PLACES if adaptive},
+        **{name: slot(adata, "var", f"{key}_{name}", "sclm") for name in MEMBERSHIP if adaptive},
+        **{f"kme_{name}": column for name, column in kme.items()},
         "acceptance": slot(adata, "var", f"{key}_acceptance", "sclm"),
         **{f"z{k + 1}": column for k, column in enumerate(z.T)},
         **{f"z{k + 1}_sd": column for k, column in enumerate(spread.T)},

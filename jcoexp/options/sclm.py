@@ -49,6 +49,8 @@ class AdaptiveOptions(FitOptions):
     """The number of modules; by default chosen from the data."""
     n_latent: ModuleCount | None = None
     """The dimensions of z; by default those above noise. Adaptive only: paper uses n_modules."""
+    grouping: PartSpec = "correlation"
+    """What makes modules from the fit: correlation, or an import path. Adaptive only."""
     n_resamples: NonNegativeInt = 0
     """Measure each module's stability in this many random halves of the cells. Adaptive only."""
 

@@ -7,6 +7,7 @@ from typing import Any
 from jcoexp import cssn, tl
 from jcoexp.options import Part
 from jcoexp.runs.calls import Call
+from jcoexp.sclm import GROUPINGS
 from jcoexp.sclm.model import BUILT_IN
 
 PARTS: dict[str, Any] = {
@@ -14,7 +15,7 @@ PARTS: dict[str, Any] = {
         "prior": cssn.PRIORS | {"auto": cssn.learned},
         "normalize": cssn.NORMALIZERS | {"auto": cssn.adaptive.normalize},
     },
-    "sclm": BUILT_IN,
+    "sclm": BUILT_IN | {"grouping": GROUPINGS},
 }
 
 

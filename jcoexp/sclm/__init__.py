@@ -1,11 +1,12 @@
 """scLM (Song et al., 2021): gene modules that several count datasets share."""
 
-from jcoexp.sclm.adaptive import Modules, find_modules
+from jcoexp.sclm.adaptive import find_modules
 from jcoexp.sclm.cell_step import update_cells
 from jcoexp.sclm.choice import Choice, choose_modules
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.em import fit
 from jcoexp.sclm.gene_step import sample_genes
+from jcoexp.sclm.grouping import GROUPINGS, GroupingData, Modules
 from jcoexp.sclm.kmeans import cluster
 from jcoexp.sclm.likelihoods import LIKELIHOODS, negative_binomial, poisson
 from jcoexp.sclm.model import Model, Parameters, log_likelihood
@@ -15,12 +16,14 @@ from jcoexp.sclm.result import Fit
 from jcoexp.sclm.samplers import SAMPLERS, hmc, mala, random_walk
 
 __all__ = [
+    "GROUPINGS",
     "LIKELIHOODS",
     "PENALTIES",
     "SAMPLERS",
     "Choice",
     "Counts",
     "Fit",
+    "GroupingData",
     "Model",
     "Modules",
     "Parameters",

@@ -55,6 +55,8 @@ class Residuals:
     """How much each gene's residual rises with its log mean."""
     baseline: Baseline
     depth: np.ndarray
+    n_fitted: int
+    """The degrees of freedom that each gene's intercepts and effects took."""
 
     @classmethod
     def of(cls, sample: Counts, depth: np.ndarray | None = None) -> "Residuals":
@@ -69,6 +71,7 @@ class Residuals:
         depth = _depth(sample) if depth is None else depth
         baseline, means = _baseline(sample, depth)
         values, slope = np.empty_like(counts), np.zeros(sample.n_genes)
+        n_fitted = len(np.unique(batch))
         for rows in groups(batch):
             mean = means[rows]
             spread = np.sqrt(mean + mean * mean * baseline.excess)
@@ -78,13 +81,14 @@ class Residuals:
                 design = sample.covariates[rows] - sample.covariates[rows].mean(axis=0)
                 basis = linalg.orth(design, 1e-6).astype(np.float32)
                 part -= basis @ (basis.T @ part)
+                n_fitted += basis.shape[1]
             # A gene that a dataset lacks has residuals that follow the depth, and nothing else.
             varies = (np.ptp(counts[rows], axis=0) > 0) & (len(rows) > 2)
             scale = varies / (part.std(axis=0) + 1e-6)
             values[rows] = part * (scale * np.sqrt(weight[rows[0]]))
             # A gene that varies less than counts do, as one held at a floor, shows less too.
             slope += weight[rows] @ (mean / spread) * np.minimum(scale, part.std(axis=0))
-        return cls(values, batch, weight, slope, baseline, depth)
+        return cls(values, batch, weight, slope, baseline, depth, n_fitted)
 
     @property
     def n_effective(self) -> float:
@@ -113,15 +117,6 @@ class Residuals:
     def weighted(self, columns: np.ndarray) -> np.ndarray:
         """Values of the cells, centred and weighted as ``values`` are."""
         return (self.centred(columns) * np.sqrt(self.weight)[:, None]).astype(np.float32)
-
-    def loadings(self, states: np.ndarray) -> np.ndarray:
-        """Genes × axes, whose products are the correlation that the cells' ``states`` account for.
-
-        The states are on the log scale. One step of subspace iteration brings them to that of
-        the residuals, on which a cell that lacks a module's genes is flat, not far below.
-        """
-        first = self.values.T @ linalg.orth(self.weighted(states), 1e-5)
-        return self.values.T @ linalg.orth(self.values @ first, 1e-5)
 
     def without_depth(self) -> "Residuals":
         """These residuals, less each gene's own trend with depth."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import jcoexp as jx
-from jcoexp.sclm.partition import best_partition
+from jcoexp.sclm.grouping.partition import best_partition
 from jcoexp.sclm.residuals import Residuals, dataset_weights
 from jcoexp.sclm.spectrum import spectrum
 
@@ -18,7 +18,7 @@ def test_no_single_move_improves_the_partition():
         return (labels[:, None] == labels) & (labels >= 0)
 
     similarity = np.triu(0.3 * together(truth) + generator.normal(0, 0.08, (50, 50)), 1)
-    labels, cut = best_partition(similarity + similarity.T)
+    labels, cut = best_partition(similarity + similarity.T, 4)
     assert jx.metrics.ari(truth, labels) == 1
     assert cut == pytest.approx(0.15, abs=0.02)
     best = np.corrcoef(together(labels)[pairs], similarity[pairs])[0, 1]

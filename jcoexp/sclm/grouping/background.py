@@ -9,24 +9,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from jcoexp.sclm.residuals import Residuals
+from jcoexp.sclm.grouping.records import GroupingData
 
-NEARER = 0.53
-"""A background is at most this far from z₀, as a share of the other groups' median distance."""
 MEDIAN_STEPS = 20
 EMPTY = 0.5
 """The depth of a cell with no counts."""
 
 
-def background_depth(
-    residuals: Residuals, labels: np.ndarray, alpha: np.ndarray, beta: np.ndarray, z: np.ndarray
-) -> np.ndarray:
+def background_depth(data: GroupingData, labels: np.ndarray, max_distance: float) -> np.ndarray:
     """The depth as the background measures it; if no group of ``labels`` is one, as z₀ does.
 
     If depth is independent of the cells' states, the genes that follow it alone sit at the z₀ for
     which α + β · z₀ is uncorrelated with β. It need not be quite so: the background is the group,
     be it the genes in none, that is clearly nearest to z₀.
     """
+    residuals, alpha, beta, z = data.residuals, data.alpha, data.beta, data.z
     seen = residuals.depth > EMPTY  # an empty cell's α is far below the rest, and means nothing
     of_seen = replace(residuals, batch=residuals.batch[seen])
     states = of_seen.centred(beta[seen])
@@ -36,9 +33,8 @@ def background_depth(
     centres = np.array([_median(z[genes], residuals.slope[genes], metric) for genes in groups])
     distances = _lengths(centres - neutral, metric)
     nearest = distances.argmin()
-    clear = len(groups) == 1 or distances[nearest] < NEARER * np.median(
-        np.delete(distances, nearest)
-    )
+    rest = np.delete(distances, nearest)
+    clear = not rest.size or distances[nearest] < max_distance * np.median(rest)
     return np.exp(alpha + beta @ (centres[nearest] if clear else neutral))
 
 
