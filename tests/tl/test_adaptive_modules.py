@@ -57,6 +57,36 @@ def test_each_gene_has_its_place(result):
         assert ranks.tolist() == list(range(1, len(genes) + 1))
 
 
+def test_kme_survives_files_and_subsets_and_may_be_absent(result, tmp_path):
+    table = jx.get.modules(result)
+    kme, inside = table.filter(like="kme_"), table["module"].notna()
+    assert kme.columns.tolist() == ["kme_M1", "kme_M2", "kme_M3"]
+    assert (kme.idxmax(axis=1).str[4:] == table["module"].astype(str))[inside].all()
+    np.testing.assert_array_equal(kme.max(axis=1), table["strength"])
+    kept = (table["module"] != "M1").to_numpy()
+    for name in ("a.h5ad", "a.zarr"):
+        jx.write(result[:, kept].copy(), tmp_path / name)
+        again = jx.read(tmp_path / name)
+        np.testing.assert_array_equal(jx.get.modules(again)[kme.columns], kme[kept])
+    del again.varm["sclm_kme"]
+    assert jx.get.modules(again).columns.equals(table.columns.drop(kme.columns))
+
+
+def test_a_grouping_of_ones_own_makes_the_modules(tmp_path):
+    def k_means(data, *, n_clusters: int = 2):
+        labels = jx.sclm.cluster(data.z, n_clusters, data.seed)
+        return labels - 1  # the largest cluster is the genes in no module
+
+    adata = simulated()
+    jx.tl.sclm(adata, grouping={"name": k_means, "n_clusters": 4}, n_resamples=1)
+    assert agreement(adata) > 0.9
+    jx.write(adata, tmp_path / "a.h5ad")
+    again = jx.read(tmp_path / "a.h5ad")
+    assert jx.get.module_summary(again)["consensus"].tolist() == [True] * 3
+    assert again.varm["sclm_kme"].shape == (90, 3)
+    assert again.var["sclm_probability"].isna().all()
+
+
 def test_the_summary_survives_files_and_subsets(result, tmp_path):
     summary = jx.get.module_summary(result)
     assert summary["genes"].is_monotonic_decreasing
@@ -183,7 +213,7 @@ def test_the_other_method_leaves_nothing_stale(result):
     jx.tl.score_modules(adata)
     jx.tl.sclm(adata, method="paper", n_modules=3, genes=np.arange(90) < 30)
     stored = {*adata.var, *adata.varm, *adata.obsm}
-    assert not stored & {"sclm_strength", "sclm_intercept", "sclm_scores"}
+    assert not stored & {"sclm_strength", "sclm_intercept", "sclm_scores", "sclm_kme"}
     assert jx.get.module_summary(adata)["genes"].sum() == 30
 
 

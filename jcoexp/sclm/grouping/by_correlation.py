@@ -44,7 +44,7 @@ def correlation(
     false_modules
         The most modules that a search among independent genes finds, on average.
     n_outliers
-        A module must be significant without this many cells that add most to it.
+        A module must be significant with this many cells, which add most to it, winsorized.
     min_share
         A group below this share of the largest is left to the search for nested modules.
     nested_cut

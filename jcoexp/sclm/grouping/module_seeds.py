@@ -77,8 +77,8 @@ def find_seeds(
     main = members(labels)
     cuts = [cut] * main.shape[1]
 
-    known = linalg.orth(np.hstack([values @ main, residuals.depth_trend]), 1e-5)
-    explained = values.T @ known
+    activities = linalg.orth(values @ main, 1e-5)
+    explained = values.T @ linalg.orth(np.hstack([activities, residuals.depth_trend]), 1e-5)
     partial = correlation - explained @ explained.T
     np.fill_diagonal(partial, 0)
     own = (main * totals(correlation, labels) / others(main)).sum(axis=1)
@@ -86,12 +86,13 @@ def find_seeds(
 
     lower = max(nested_cut * max(cuts, default=0), LOWEST_CUT * residuals.n_effective**-0.5)
     found = partition_at(partial, np.maximum(to_seed, lower), min_genes)
-    evidence = test.evidence(residuals, found, known)
+    evidence = test.evidence(residuals, found, activities)
     for group in np.argsort(-evidence):
         trial = np.where(found == group, len(cuts), labels)
         verdict = "module" if sizes(trial).min() >= min_genes else "not new"
         verdict = verdict if evidence[group] > 0 else "noise"
-        candidates.append(Candidate(int(sizes(found)[group]), lower, evidence[group], verdict))
+        size = int(sizes(found)[group])
+        candidates.append(Candidate(size, lower, float(evidence[group]), verdict))
         if verdict == "module":
             labels, cuts = trial, [*cuts, lower]
     nested = np.arange(len(cuts)) >= main.shape[1]

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 from scipy.special import gammaln
 
-from jcoexp.sclm.grouping.partition import members, pair_products, sizes
-from jcoexp.sclm.residuals import Residuals
+from jcoexp.sclm.grouping.partition import pair_products, sizes
+from jcoexp.sclm.residuals import CLIP, Residuals
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,8 @@ class SphericityTest:
 
         −n/2 · (log(1 + (m − 1) r) + (m − 1) log(1 − r))
 
-    which is set against the number of sets of m genes.
+    which is set against the number of sets of m genes. That assumes normal tails, so r is
+    winsorized: by value, for genes seen in few cells, and by cell, for a few odd cells.
     """
 
     depth_trend: np.ndarray
@@ -25,23 +27,42 @@ class SphericityTest:
     with the measured depth is removed first."""
     false_modules: float
     n_outliers: int
-    """Counts have heavy tails, so r is taken without this many cells that add most to it."""
+    """This many cells that add most to r are weighted down, to add as much as the next."""
 
     def evidence(self, residuals: Residuals, labels: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Of each group in nats, beyond the orthonormal cells × axes ``known``. Positive passes."""
-        size, member = sizes(labels), members(labels)[labels >= 0]
-        left = values = residuals.values[:, labels >= 0]
-        for basis in (known, self.depth_trend):
-            left = left - basis @ (basis.T @ left)
-        products, squares = pair_products(left, member), values**2 @ member
-        kept = np.argsort(-products, axis=0)[self.n_outliers :]
-        product, square = (
-            np.take_along_axis(each, kept, axis=0).sum(axis=0, dtype=float)
-            for each in (products, squares)
-        )
-        r = np.clip(product / (square * (size - 1) + 1e-12), 0, 1 - 1e-6)
-        spent = residuals.n_fitted + self.depth_trend.shape[1] + self.n_outliers
-        n = max(residuals.n_effective - spent, 0)
+        datasets = residuals.batch[:, None] == np.unique(residuals.batch)
+        design = np.hstack([datasets / np.sqrt(datasets.sum(axis=0)), self.depth_trend, known])
+        basis, size = linalg.orth(design, 1e-5), sizes(labels)
+        limit, r = CLIP * np.sqrt(residuals.weight)[:, None], np.zeros(len(size))
+        for group in range(len(size)):
+            values = residuals.values[:, labels == group]
+            clipped = np.clip(values, -limit, limit)
+            discount = self._discount(clipped - known @ (known.T @ clipped))
+            squares = (1 - discount) @ (values**2).sum(axis=1) + 1e-12
+            r[group] = _partial_products(clipped, basis, discount) / (squares * (size[group] - 1))
+        r = np.clip(r, 0, 1 - 1e-6)
+        n = max(residuals.n_effective - residuals.n_fitted - self.depth_trend.shape[1], 0)
         log_ratio = -n / 2 * (np.log1p((size - 1) * r) + (size - 1) * np.log1p(-r))
         log_sets = gammaln(len(labels) + 1) - gammaln(size + 1) - gammaln(len(labels) - size + 1)
         return log_ratio - log_sets + np.log(self.false_modules)
+
+    def _discount(self, values: np.ndarray) -> np.ndarray:
+        """The share of its weight that each cell loses."""
+        products = pair_products(values, np.ones(values.shape[1]))
+        most = max(np.sort(products)[max(len(values) - 1 - self.n_outliers, 0)], 1e-12)
+        return 1 - most / np.maximum(products, most)
+
+
+def _partial_products(values: np.ndarray, basis: np.ndarray, discount: np.ndarray) -> float:
+    """The summed products of the columns' pairs, after weighted regression on ``basis``.
+
+    An outlier that kept its weight in the regression would pass its values on to other cells.
+    Few weights differ from 1, so Woodbury's identity corrects the unweighted regression.
+    """
+    left, rows = values - basis @ (basis.T @ values), np.flatnonzero(discount)
+    root = np.sqrt(discount[rows])[:, None]
+    leverage, outlying = basis[rows] * root, left[rows] * root
+    solved = np.linalg.lstsq(np.eye(len(rows)) - leverage @ leverage.T, outlying)[0]
+    lost = outlying.sum(axis=1) @ solved.sum(axis=1) - (outlying * solved).sum()
+    return float(pair_products(left, np.ones(values.shape[1])).sum() - lost)
