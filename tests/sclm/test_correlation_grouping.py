@@ -79,7 +79,7 @@ def test_a_few_outlying_cells_make_no_module():
     assert_one_module_of_the_first(correlation(data, n_outliers=0).labels, 25)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(25))  # in a few, depth follows the module by chance
 def test_two_dozen_bulk_samples_show_a_module_only_if_there_is_one(seed):
     generator = np.random.default_rng(seed)
     means = flat_means(generator, 24, 250, 20, 500)
