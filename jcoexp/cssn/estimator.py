@@ -60,14 +60,14 @@ class Fitted(eqx.Module):
 def estimate(
     data: Tissue,
     *,
-    method: Method = adaptive,
+    method: Method | None = None,
     prior: Callable[[Tissue], Prior | Estimate] | None = None,
     nu: Any = None,
     threshold: Any = None,
 ) -> Fitted:
     """Fit every cell's network. This jits and vmaps, if the parts do.
 
-    ``prior``, ``nu`` and ``threshold`` replace the parts of ``method``. The last two may be numbers,
+    ``prior``, ``nu`` and ``threshold`` replace the parts of ``method``, by default `adaptive`. The last two may be numbers,
     and ``nu`` one a cell.
 
     Examples
@@ -77,6 +77,7 @@ def estimate(
     >>> jax.jit(lambda data: estimate(data, method=paper))(data).components.shape
     (4, 20, 20)
     """
+    method = method or adaptive
     nu, threshold = (
         (method.nu if nu is None else nu),
         method.threshold if threshold is None else threshold,

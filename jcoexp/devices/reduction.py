@@ -106,7 +106,10 @@ class Blocks:
                 order = np.argsort(self.groups[part], kind="stable")
                 runs = np.split(order, np.flatnonzero(np.diff(self.groups[part][order])) + 1)
                 self._pieces[number] = [r[span] for r in runs for span in spans(len(r), self.size)]
-            pieces, held = self._pieces[number], slice(part.start - self._first, part.stop - self._first)
+            pieces, held = (
+                self._pieces[number],
+                slice(part.start - self._first, part.stop - self._first),
+            )
             keys = [(number, k) for k in range(len(pieces))]
             rows = None if self._resident.keys() >= set(keys) else read_rows(self.matrix, held)
 
@@ -179,7 +182,9 @@ def reduce(
         cells, shared = jax.device_get(cells), backend.replicate(shared)
 
     def work(rows: np.ndarray, block: Array) -> tuple[Any, ...]:
-        padded = np.pad(rows, (0, values.size - len(rows)), constant_values=n_cells).astype(np.int32)
+        padded = np.pad(rows, (0, values.size - len(rows)), constant_values=n_cells).astype(
+            np.int32
+        )
         if resident:
             chosen = take_rows(cells, padded)
         else:

@@ -6,4 +6,15 @@ from jcoexp.get.module_table import gene_lists, module_summary, modules
 from jcoexp.get.network_queries import Networks, networks
 from jcoexp.get.program_table import Programs, programs
 
-__all__ = ["Networks", "Programs", "cssn_data", "gene_lists", "module_summary", "modules", "networks", "programs", "sclm_data", "scored"]
+__all__ = [
+    "Networks",
+    "Programs",
+    "cssn_data",
+    "gene_lists",
+    "module_summary",
+    "modules",
+    "networks",
+    "programs",
+    "sclm_data",
+    "scored",
+]

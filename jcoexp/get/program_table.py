@@ -54,13 +54,18 @@ def programs(adata: ad.AnnData, key: str = "sclm") -> Programs:
     about = record["programs"]
     names, unit = pd.Index(list(about["name"]), dtype=str), np.asarray(about["unit"])
     z, sd, probability = (
-        np.asarray(slot(adata, "varm", f"{key}_{name}", "sclm")) for name in ("z", "z_sd", "z_nonzero")
+        np.asarray(slot(adata, "varm", f"{key}_{name}", "sclm"))
+        for name in ("z", "z_sd", "z_nonzero")
     )
     analysed = ~np.isnan(z).any(axis=1)
 
     def table(values: np.ndarray, scale: np.ndarray | float) -> pd.DataFrame:
-        return pd.DataFrame(values[analysed, : len(names)] * scale, adata.var_names[analysed], names)
+        return pd.DataFrame(
+            values[analysed, : len(names)] * scale, adata.var_names[analysed], names
+        )
 
-    usage = pd.DataFrame(np.asarray(slot(adata, "obsm", f"{key}_usage", "sclm")), adata.obs_names, names)
+    usage = pd.DataFrame(
+        np.asarray(slot(adata, "obsm", f"{key}_usage", "sclm")), adata.obs_names, names
+    )
     support = pd.DataFrame(about["support"], names, list(record["batches"]))
     return Programs(table(z, unit), table(sd, unit), table(probability, 1), usage, support)

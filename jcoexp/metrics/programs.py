@@ -24,7 +24,10 @@ def program_recovery(
 
     truth, evidence = np.asarray(true_loadings), np.asarray(evidence)
     planted, found, correlation = _match(true_usage, usage)
-    both_signs = [np.vstack([each, -each]).T for each in (truth[:, planted], evidence[:, found] * np.sign(correlation))]
+    both_signs = [
+        np.vstack([each, -each]).T
+        for each in (truth[:, planted], evidence[:, found] * np.sign(correlation))
+    ]
     precision = sum(average_precision_score(a > 0, b) for a, b in zip(*both_signs, strict=True))
     return ProgramRecovery(precision / truth.shape[1], np.abs(correlation).sum() / truth.shape[1])
 

@@ -138,7 +138,9 @@ def usage_correlation(outcome: Outcome) -> float:
 def replicating_programs(outcome: Outcome, *, seed: Seed = 0) -> float:
     """The programs that new fits to two halves of the cells share."""
     if outcome.method not in {"sclm", "pca_programs"}:
-        raise InputError(f"replicating_programs is a metric of sclm and pca_programs, not of {outcome.method!r}.")
+        raise InputError(
+            f"replicating_programs is a metric of sclm and pca_programs, not of {outcome.method!r}."
+        )
     first, evidence = name_fractions(outcome.adata.obs_names, seed) < 0.5, []
     options = outcome.options | {"genes": outcome.programs.loadings.index.tolist()}
     for half in (outcome.adata[first].copy(), outcome.adata[~first].copy()):

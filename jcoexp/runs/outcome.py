@@ -73,7 +73,9 @@ class Outcome:
     @cached_property
     def evidence(self) -> pd.DataFrame:
         """Their loadings over their sd, with zeros for the genes that were not analysed."""
-        return (self.programs.loadings / self.programs.sd).reindex(self.adata.var_names, fill_value=0)
+        return (self.programs.loadings / self.programs.sd).reindex(
+            self.adata.var_names, fill_value=0
+        )
 
     @cached_property
     def program_recovery(self) -> Any:

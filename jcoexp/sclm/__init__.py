@@ -1,9 +1,10 @@
 """scLM (Song et al., 2021): gene modules that several count datasets share."""
 
-from jcoexp.sclm.adaptive import Modules, find_modules
+from jcoexp.sclm.adaptive import find_modules
 from jcoexp.sclm.choice import Choice, choose_modules
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.driver import fit
+from jcoexp.sclm.grouping import GROUPINGS, GroupingData, Modules
 from jcoexp.sclm.inference.algorithm import EM, em
 from jcoexp.sclm.inference.proximal import OPTIMIZERS, proximal_descent, proximal_gradient
 from jcoexp.sclm.inference.samplers import SAMPLERS, hmc, mala, mclmc, nuts, random_walk
@@ -17,6 +18,7 @@ from jcoexp.sclm.result import Fit
 
 __all__ = [
     "EM",
+    "GROUPINGS",
     "LIKELIHOODS",
     "OPTIMIZERS",
     "PENALTIES",
@@ -26,6 +28,7 @@ __all__ = [
     "Cohort",
     "Counts",
     "Fit",
+    "GroupingData",
     "Learned",
     "Model",
     "Modules",

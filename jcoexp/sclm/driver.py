@@ -71,11 +71,16 @@ def fit(
     start = start or sampled_start(counts, options, priority, size_factors)
     with backend.active():
         algorithm = backend.on_first(from_options(n_latent, options, width))
-        data, key = counts.cohort({options.method: start}, size_factors), jax.random.key(options.seed)
+        data, key = (
+            counts.cohort({options.method: start}, size_factors),
+            jax.random.key(options.seed),
+        )
         model = algorithm.model_for(data)
         if saved := checkpoints and checkpoints.load(f"{n_latent}"):
             given = data.batch, data.covariates, data.totals, data.size_factors
-            like = jax.tree.structure(jax.eval_shape(first_state, model, start, algorithm.used, *given))
+            like = jax.tree.structure(
+                jax.eval_shape(first_state, model, start, algorithm.used, *given)
+            )
             leaves = [saved[f"{k}"] for k in range(like.num_leaves)]
             state, trace = backend.on_first(like.unflatten(leaves)), saved["objective"]
         else:
@@ -83,7 +88,9 @@ def fit(
 
         rounds = range(len(trace), options.max_rounds)
         for number in backend.progress(rounds, len(rounds), "Rounds"):
-            if number > PRUNING_ROUND * (options.method == "paper") and algorithm.converged(trace, state):
+            if number > PRUNING_ROUND * (options.method == "paper") and algorithm.converged(
+                trace, state
+            ):
                 break
             if number == PRUNING_ROUND and options.method == "paper" and model.constraint is None:
                 information = data.reduce(update_cells, model, state)[0].information.value

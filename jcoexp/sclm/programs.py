@@ -17,7 +17,7 @@ class FittedPrograms(NamedTuple):
     """What a fit's z and β need to be read as programs."""
 
     unit: np.ndarray
-    """Each program's β in a typical cell that uses it, Σ β² / Σ |β|. There its usage is 1."""
+    """Each program's β in a typical cell that uses it, Σ |β|³ / Σ β². There its usage is 1."""
     usage: np.ndarray
     """Cells × programs."""
     baseline: np.ndarray
@@ -47,7 +47,7 @@ def describe_programs(fit: Fit, batch: np.ndarray, residuals: Residuals) -> Fitt
     baseline = np.log(np.average(np.exp(levels), axis=0, weights=np.bincount(batch)))
     z = np.asarray(fit.z)
     beta = with_dataset_shifts(fit.parameters, z, batch, baseline)
-    unit = (beta**2).sum(axis=0) / (np.abs(beta).sum(axis=0) + 1e-30)
+    unit = (np.abs(beta) ** 3).sum(axis=0) / ((beta**2).sum(axis=0) + 1e-30)
     unit = np.where(unit > 0, unit, 1)
     return FittedPrograms(unit, beta / unit, baseline, support(z, residuals, len(levels)))
 

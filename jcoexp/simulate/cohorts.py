@@ -144,7 +144,9 @@ def overlapping_programs(
     loadings *= strength * generator.gamma(8, 1 / 8, loadings.shape)
     on = generator.random((len(batch), n_programs)) < generator.uniform(0.05, 0.35, n_programs)
     usage = on * generator.gamma(12, 1 / 12, on.shape)
-    level = generator.uniform(*np.log(means), n_genes) + generator.normal(0, 0.3, (n_datasets, n_genes))
+    level = generator.uniform(*np.log(means), n_genes) + generator.normal(
+        0, 0.3, (n_datasets, n_genes)
+    )
     depth = generator.normal(0, 0.4, (len(batch), 1))
 
     def draw(cells: slice) -> np.ndarray:

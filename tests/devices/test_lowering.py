@@ -64,7 +64,9 @@ def calls():
         def call(*args):
             leaves, structure = jax.tree.flatten(args)
             if not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
-                seen[name].setdefault(structure, jax.device_get(args) if name.endswith("accumulate") else args)
+                seen[name].setdefault(
+                    structure, jax.device_get(args) if name.endswith("accumulate") else args
+                )
             return ENTRY_POINTS[name](*args)
 
         return call

@@ -112,7 +112,9 @@ def test_a_likelihood_learns_its_option(adata):
     lossy = adata.copy()
     lossy.X = lossy.X.toarray() * (np.random.default_rng(0).random(lossy.shape) > 0.25)
     fit = jx.sclm.em(3, likelihood="zero_inflated").run(KEY, jx.get.sclm_data(lossy), 40)
-    assert float(jax.nn.sigmoid(fit.learned["likelihood"]["logit"])) == pytest.approx(0.25, abs=0.015)
+    assert float(jax.nn.sigmoid(fit.learned["likelihood"]["logit"])) == pytest.approx(
+        0.25, abs=0.015
+    )
 
 
 def test_varimax_finds_a_rotated_sparse_matrix():

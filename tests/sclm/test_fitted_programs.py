@@ -72,7 +72,9 @@ def test_the_published_method_has_none(cohort):
 
 def test_selection_keeps_a_quiet_program_before_noisy_genes():
     rng = np.random.default_rng(0)
-    mean = 3 * np.hstack([rng.lognormal(0, 0.3, (400, 1)).repeat(30, 1), rng.gamma(2, 0.5, (400, 570))])
+    mean = 3 * np.hstack(
+        [rng.lognormal(0, 0.3, (400, 1)).repeat(30, 1), rng.gamma(2, 0.5, (400, 570))]
+    )
     data = jx.get.sclm_data(ad.AnnData(counts := rng.poisson(mean).astype("f")), n_top_genes=90)
     kept = {column.tobytes() for column in np.asarray(data.counts).T}
     assert sum(column.tobytes() in kept for column in counts.T[:30]) >= 25

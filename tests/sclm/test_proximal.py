@@ -54,7 +54,9 @@ def test_the_cell_step_reaches_each_datasets_optimum_from_far_away(optimizer):
     state = state_at(source, parameters, z, strength, {"likelihood": {}, "prior": {}})
     model, data = jx.sclm.em(3, method="paper", optimizer=optimizer).model, source.cohort({})
     for _ in range(30 if optimizer == "sgd" else 100):
-        state = state._replace(cells=data.reduce(update_cells, model, source.backend.on_first(state))[1])
+        state = state._replace(
+            cells=data.reduce(update_cells, model, source.backend.on_first(state))[1]
+        )
     cells = state.cells
 
     alpha, beta = np.asarray(cells.alpha), np.asarray(cells.beta)

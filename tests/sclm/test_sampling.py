@@ -24,7 +24,12 @@ def chains(n_chains, **options):
     state = counts.backend.on_first(state._replace(shared=state.shared._replace(free=np.zeros(3))))
     algorithm, data = jx.sclm.em(2, method="paper", **options), counts.cohort({})
     sums = data.reduce(update_cells, algorithm.model, state)[0]
-    return algorithm, state, data, gene_step.expand(algorithm.model, state.shared, state.shared, sums)
+    return (
+        algorithm,
+        state,
+        data,
+        gene_step.expand(algorithm.model, state.shared, state.shared, sums),
+    )
 
 
 @pytest.mark.parametrize(
@@ -41,7 +46,9 @@ def test_draws_match_quadrature(options):
     algorithm, state, data, surrogate = chains(4000, **options)
     draws = algorithm.draw(jax.random.key(0), state, data, surrogate, 100)[1]
     last = np.asarray(draws.z[-1, :, 0])
-    assert stats.kstest(last, lambda z: np.interp(z, grid, cumulative / cumulative[-1])).pvalue > 1e-3
+    assert (
+        stats.kstest(last, lambda z: np.interp(z, grid, cumulative / cumulative[-1])).pvalue > 1e-3
+    )
     assert 0.2 < draws.acceptance.mean() < 0.99
 
 

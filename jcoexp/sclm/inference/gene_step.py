@@ -81,9 +81,7 @@ def step_parameters(model: Model, shared: SharedState, sums: GeneSums) -> Shared
 
 
 @compiled
-def expand(
-    model: Model, before: SharedState, shared: SharedState, sums: GeneSums
-) -> Surrogate:
+def expand(model: Model, before: SharedState, shared: SharedState, sums: GeneSums) -> Surrogate:
     """The surrogate at ``shared``, from the sums at ``before``, whose γ may differ.
 
     Under the default method the prior gets a normal factor. β is only an estimate, and its error Cⱼ
@@ -102,7 +100,9 @@ def expand(
         error = jnp.linalg.inv((centred.T * curvature[None]) @ centred + identity) * free[None]
         precision = (shared.weight @ sums.n_cells) * curvature[:, None, None] * error[None]
     # Summed in float32, the information may fall short of positive by a part in 10⁶ of its size.
-    root = jnp.linalg.cholesky(information * (1 + 1e-5 * identity[None]) + precision + identity[None])
+    root = jnp.linalg.cholesky(
+        information * (1 + 1e-5 * identity[None]) + precision + identity[None]
+    )
     scale = jax.scipy.linalg.solve_triangular(root, identity[None] + 0 * root, lower=True).mT
     return Surrogate(z, slope, information, scale, precision, origin)
 
@@ -127,7 +127,7 @@ def propose(
 
         kernel = model.sampler(log_density, step_size, len(start))
 
-        def transition(state: Any, key: PRNGKeyArray) -> tuple[Any, tuple[Array, Array]]:
+        def transition(state: Any, key: PRNGKeyArray) -> tuple[Any, tuple[Array, Any]]:
             state, info = kernel.step(key, state)
             return state, (_acceptance(info), getattr(info, "is_divergent", False))
 

@@ -76,7 +76,9 @@ def nuts(
     """The No-U-Turn sampler."""
     import blackjax
 
-    return blackjax.nuts(log_density, step_size, jnp.ones(n_latent), max_num_doublings=max_doublings)
+    return blackjax.nuts(
+        log_density, step_size, jnp.ones(n_latent), max_num_doublings=max_doublings
+    )
 
 
 def mclmc(

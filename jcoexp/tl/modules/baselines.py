@@ -69,7 +69,9 @@ def pca_programs(adata: ad.AnnData, **options: Any) -> Programs:
     return Programs(
         *(pd.DataFrame(each, adata.var_names[read.genes], names) for each in by_gene),  # type: ignore[call-arg]
         usage=pd.DataFrame(usage, adata.obs_names, names),
-        support=pd.DataFrame(support(z, residuals, len(read.batches.names)), names, read.batches.names),
+        support=pd.DataFrame(
+            support(z, residuals, len(read.batches.names)), names, read.batches.names
+        ),
     )
 
 
