@@ -100,7 +100,7 @@ def fit(
             if checkpoints:
                 checkpoints.save(f"{n_latent}", _arrays(state, trace))
         found = algorithm.finish(jax.random.fold_in(key, 0), state, data, trace)  # type: ignore[arg-type]
-    return jax.tree.map(_on_host, found)
+    return jax.tree.map(_on_host, found).leading(max(n_latent, 1))
 
 
 def _on_host(leaf: Any) -> np.ndarray:

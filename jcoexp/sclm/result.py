@@ -1,5 +1,6 @@
 """What a fit returns."""
 
+from dataclasses import replace
 from typing import Literal
 
 import equinox as eqx
@@ -31,6 +32,13 @@ class Fit(eqx.Module):
     converged: Bool[Array, ""]
     state: State
     """From which a fit can go on."""
+
+    def leading(self, n_latent: int) -> "Fit":
+        """Without the dimensions that only pad z. The state keeps them."""
+        names = "draws", "z", "z_sd", "probability", "used"
+        kept = {name: getattr(self, name)[..., :n_latent] for name in names}
+        beta = np.asarray(self.parameters.beta)[:, :n_latent]
+        return replace(self, parameters=replace(self.parameters, beta=beta), **kept)
 
     @property
     def status(self) -> Literal["converged", "max_rounds"]:
