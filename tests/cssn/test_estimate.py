@@ -95,7 +95,9 @@ def test_an_abundant_program_is_not_taken_for_depth(n_genes):
     observed = values.T @ values / 2000 - np.eye(n_genes)
     assert abs(observed[8:, 8:].mean()) < 0.5 / np.sqrt(2000)  # half a correlation's error
     assert abs(observed[:8, 8:].mean()) < 0.02
-    assert observed[:8, :8].mean() > 0.5
+    adata.obs["depth"] = mean[:, -1]
+    known = np.asarray(jx.get.cssn_data(adata, size_factor_key="depth").values)[:, :8]
+    np.testing.assert_allclose(observed[:8, :8], known.T @ known / 2000 - np.eye(8), atol=0.04)
 
 
 def test_real_differences_between_types_are_recovered(shared):

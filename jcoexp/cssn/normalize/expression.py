@@ -76,8 +76,13 @@ class Normalization(eqx.Module):
 
 
 def steady(mean: Any, overdispersion: Any) -> Any:
-    """A gene's weight in the total, (1 + φ μ)⁻². One power is its noise; erratic genes also share it."""
-    return (1 + overdispersion * mean) ** -2
+    """A gene's weight in the total, (1 + φ μ)⁻². One power is its noise; erratic genes also share it.
+
+    None weighs more than the median gene, or the one steadiest gene would make up the total.
+    """
+    weights, xp = (1 + overdispersion * mean) ** -2, mean.__array_namespace__()
+    median = xp.sort(xp.where(mean > 0, weights, 1))[(mean > 0).sum() // 2]
+    return xp.minimum(weights / median, 1)
 
 
 def compressed_residuals(

@@ -83,11 +83,13 @@ def _sheet(path: Path, sheet: str | None, role: str | None) -> IO[str]:
     try:
         with pd.ExcelFile(path, engine="openpyxl") as book:
             used = [
-                n for n in book.sheet_names if book.parse(n, header=None, nrows=100).shape[1] > 1
+                n
+                for n in book.sheet_names
+                if pd.read_excel(book, n, header=None, nrows=100).shape[1] > 1
             ]
             named = [n for n in used if str(n).casefold() == (sheet or role or "").casefold()]
             if len(chosen := named if named or sheet else used) == 1:
-                cells = book.parse(chosen[0], header=None, dtype=object, na_filter=False)
+                cells = pd.read_excel(book, chosen[0], header=None, dtype=object, na_filter=False)
                 return StringIO(cells.to_csv(header=False, index=False, na_rep="#N/A"), None)
     except (*UNREADABLE, KeyError, SyntaxError) as error:
         raise InputError(f"{path} cannot be read as an xlsx workbook: {error}") from error
