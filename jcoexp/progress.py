@@ -2,17 +2,14 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
 
 from tqdm import tqdm
 
 from jcoexp.devices import Backend, no_progress
 from jcoexp.options import DeviceOptions
 
-T = TypeVar("T")
 
-
-def bar(steps: Iterable[T], total: int, label: str) -> Iterable[T]:
+def bar[T](steps: Iterable[T], total: int, label: str) -> Iterable[T]:
     """A bar on standard error that appears once the work has lasted, and then clears itself."""
     if total < 2:
         return steps

@@ -116,7 +116,7 @@ def _corrected(counts: np.ndarray) -> bool:
     rare = counts[:, counts.mean(axis=0) < 0.5]
     detected, several = (rare > 0).sum(axis=1), (rare > 1).sum(axis=1)
     few, many = detected <= np.quantile(detected, 0.15), detected > np.median(detected)
-    expected = detected[few].sum() * several[many].sum() / max(detected[many].sum(), 1)
+    expected = detected[few].sum() * several[many].sum() / np.maximum(detected[many].sum(), 1)
     return bool(many.any() and several[few].sum() > 1.1 * expected + 4 * np.sqrt(expected + 1))
 
 

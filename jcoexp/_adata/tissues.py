@@ -127,7 +127,7 @@ def read_tissue(
             np.array([each[cells] for each in shares]),
         )
         with backend.active():
-            best = int(best_candidate(prepared.values[cells], *backend.cast(sampled)))
+            best = int(best_candidate(*backend.cast((prepared.values[cells], *sampled))))
     prepared.described.update(
         types=np.array(types.names, object), slices=np.array(slices.names, object)
     )

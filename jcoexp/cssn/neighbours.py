@@ -112,8 +112,8 @@ class Neighbourhoods:
 
             def work(rows: np.ndarray, index: _Index = index, kinds: np.ndarray = kinds) -> None:
                 row, column = index.neighbours(rows)
-                counts = np.bincount(row * n_types + kinds[column], minlength=len(rows) * n_types)
-                counts = counts.reshape(len(rows), n_types)
+                flat = np.bincount(row * n_types + kinds[column], minlength=len(rows) * n_types)
+                counts = flat.reshape(len(rows), n_types)
                 counts[np.arange(len(rows)), kinds[rows]] -= counts.sum(axis=1) > 1
                 proportions[index.cells[rows]] = counts / counts.sum(axis=1, keepdims=True)
 

@@ -1,6 +1,6 @@
 """Thresholds: the size of correlation above which a pair is an edge."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -39,13 +39,14 @@ def by_fdr(
     """
     n_genes, sizes = tissue.values.shape[1], tissue.moments.n_cells
     cells = tissue.sample.cells[: min(max(MAX_ENTRIES // n_genes**2, tissue.n_types), 256)]
-    weights, share = prior.weights[cells], 1 / (nu - n_genes)  # type: ignore[index]
+    found: Any = prior
+    weights, share = found.weights[cells], 1 / (nu - n_genes)
     own = share[cells] if share.ndim else jnp.full(len(cells), share)
-    errors = prior.errors if isinstance(prior, Estimate) else None
-    totals = None if errors is not None else prior.weights.sum(axis=0)  # type: ignore[union-attr]
+    errors = found.errors if isinstance(prior, Estimate) else None
+    totals = None if errors is not None else found.weights.sum(axis=0)
     members = jax.nn.one_hot(jnp.where(cells >= 0, tissue.types[cells], -1), tissue.n_types)
     counts = members @ (sizes / jnp.maximum(members.sum(axis=0), 1))
-    return lowest_threshold(weights, prior.components, errors, totals, own, counts, fdr, at_least)
+    return lowest_threshold(weights, found.components, errors, totals, own, counts, fdr, at_least)
 
 
 @compiled

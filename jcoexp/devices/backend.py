@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,23 +18,19 @@ from jcoexp.errors import InputError
 from jcoexp.lazy import uncollected
 from jcoexp.options import DeviceOptions
 
-P = ParamSpec("P")
-T = TypeVar("T")
-R = TypeVar("R")
-
-Progress: TypeAlias = Callable[[Iterable[Any], int, str], Iterable[Any]]
+type Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
 """Wraps an iterable, given its length and a label, to report on it."""
 
 EXTRAS = {"gpu": "cuda", "tpu": "tpu"}
 MOST_THREADS = 16
 
 
-def no_progress(steps: Iterable[T], total: int, label: str) -> Iterable[T]:
+def no_progress[T](steps: Iterable[T], total: int, label: str) -> Iterable[T]:
     """Report nothing."""
     return steps
 
 
-def compiled(function: Callable[P, R], donate: tuple[int, ...] = ()) -> Callable[P, R]:
+def compiled[**P, R](function: Callable[P, R], donate: tuple[int, ...] = ()) -> Callable[P, R]:
     """``jax.jit`` with matrix products at full precision, which is no accelerator's default."""
 
     @wraps(function)
@@ -121,7 +117,7 @@ class Backend:
         with self.active():
             return jax.device_put(padded, _over(self.devices, "cells"))
 
-    def map(self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> Iterator[R]:
+    def map[T, R](self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> Iterator[R]:
         """``work(item)`` for every item, in order, a few at a time.
 
         XLA keeps a small block on one core, so blocks run side by side in threads. On an
@@ -137,7 +133,7 @@ class Backend:
         results = _in_threads(run, items, threads) if threads > 1 else map(run, items)
         return iter(self.progress(results, len(items), label) if label else results)
 
-    def each(self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> list[R]:
+    def each[T, R](self, work: Callable[[T], R], items: Sequence[T], label: str = "") -> list[R]:
         """All the results of `map`."""
         return list(self.map(work, items, label))
 
@@ -158,7 +154,7 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_cores(), "jcoexp")
 
 
-def _in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+def _in_threads[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """Like ``Executor.map``, but holding only a few results that the caller has not taken."""
     pending: deque[Future[R]] = deque()
     for item in items:

@@ -1,12 +1,12 @@
 """Cutting a cells × genes matrix, dense or sparse, in memory or on disk, into blocks."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-Matrix: TypeAlias = Any
+type Matrix = Any
 """Cells × genes: anything with a ``shape`` whose row slices are NumPy or SciPy CSR arrays."""
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PyTree
+from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 from scipy import sparse
 
 from jcoexp.devices import processes
@@ -60,7 +60,7 @@ def _added(totals: PyTree, sums: PyTree, label: Array) -> PyTree:
 
 
 @compiled
-def take_rows(cells: PyTree, rows: Int[Array, " block"]) -> PyTree:
+def take_rows(cells: PyTree, rows: Int[ArrayLike, " block"]) -> PyTree:
     """Some rows of every array; zeros for a row past the end."""
     return jax.tree.map(lambda leaf: jnp.take(leaf, rows, axis=0, mode="fill", fill_value=0), cells)
 

@@ -28,8 +28,9 @@ def cssn_data(adata: ad.AnnData, **options: Any) -> Tissue:
     n_cells, n_genes = tissue.values.shape
     subject = f"Dense values of {n_cells:,} cells × {n_genes:,} genes"
     require_memory(24 * n_cells * n_genes, subject, "Pass fewer cells or genes, or use jx.tl.cssn.")
+    values: Any = tissue.values[:]
     with backend.active():
-        return jax.device_put(backend.cast(replace(tissue, values=tissue.values[:])))
+        return jax.device_put(backend.cast(replace(tissue, values=values)))
 
 
 @takes(SclmOptions)

@@ -1,7 +1,6 @@
 """``jx.get.modules``, ``jx.get.module_summary`` and ``jx.get.gene_lists``."""
 
 from collections.abc import Iterable, Mapping
-from typing import TypeAlias
 
 import anndata as ad
 import numpy as np
@@ -13,7 +12,7 @@ from jcoexp.errors import InputError
 
 N_HUBS = 5
 
-ModuleSource: TypeAlias = ad.AnnData | Mapping[str, Iterable[str]]
+type ModuleSource = ad.AnnData | Mapping[str, Iterable[str]]
 """A fitted AnnData, or the genes of each module by its name."""
 
 

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import anndata as ad
 
@@ -21,7 +21,7 @@ from jcoexp.options import ReadOptions, takes
 
 log = logging.getLogger("jcoexp")
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 SUFFIX = r"\.\w+(\.(gz|bz2|xz|zip))?$"
 
 

@@ -1,12 +1,10 @@
 """Whether more of a metric is better."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-F = TypeVar("F", bound=Callable[..., Any])
+from typing import Any
 
 
-def metric(*, higher_is_better: bool) -> Callable[[F], F]:
+def metric[F: Callable[..., Any]](*, higher_is_better: bool) -> Callable[[F], F]:
     """Mark a function as a metric, so that a sweep knows which of its settings is best."""
 
     def declare(function: F) -> F:

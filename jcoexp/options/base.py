@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import (
     BaseModel,
@@ -15,8 +15,6 @@ from pydantic import (
 )
 
 from jcoexp.errors import InputError, listing, suggestion
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 Listed = BeforeValidator(lambda value: value.tolist() if hasattr(value, "tolist") else value)
 """Lets NumPy and pandas values stand where plain lists and numbers do."""
@@ -104,7 +102,7 @@ def explain(
     return " ".join(problems.values())
 
 
-def takes(model: type[Options]) -> Callable[[F], F]:
+def takes[F: Callable[..., Any]](model: type[Options]) -> Callable[[F], F]:
     """Show a function's ``**options`` as the keywords of ``model``, in help and configs."""
 
     def decorate(function: F) -> F:

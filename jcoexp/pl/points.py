@@ -50,7 +50,7 @@ def _draw(ax: Axes, places: np.ndarray, values: np.ndarray, title: str, style: A
         size = float(np.clip(25_000 / len(places), 1, 30))
         return ax.scatter(x, y, size, values, linewidths=0, rasterized=True, **style)
     # Each pixel shows one of its cells, as the topmost point would.
-    side = max(np.ptp(x), np.ptp(y), 1e-9) / min(PIXELS, np.sqrt(len(x)) / 2)
+    side = np.max([np.ptp(x), np.ptp(y), 1e-9]) / min(PIXELS, np.sqrt(len(x)) / 2)
     column, row = (((axis - axis.min()) / side).astype(int) for axis in (x, y))
     image = np.full((row.max() + 1, column.max() + 1), np.nan)
     image[row, column] = values

@@ -42,10 +42,10 @@ def choose_modules(
     bic, used = np.array([(each.bic, each.used.sum()) for each in by_size]).T
     tied = np.flatnonzero(used == used[bic.argmin()])
 
-    labels = {k: cluster(by_size[k].z, candidates[k], options.seed) for k in tied}
+    labels = {k: cluster(np.asarray(by_size[k].z), candidates[k], options.seed) for k in tied}
     silhouette = np.full(len(candidates), np.nan)
     if len(tied) > 1:
-        silhouette[tied] = [_silhouette(by_size[k].z, labels[k]) for k in tied]
+        silhouette[tied] = [_silhouette(np.asarray(by_size[k].z), labels[k]) for k in tied]
     separation = np.nan_to_num(silhouette[tied])
     best = tied[separation >= separation.max() - CLEARLY_BETTER][0]
     evidence = {

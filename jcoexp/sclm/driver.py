@@ -78,7 +78,7 @@ def fit(
         model = algorithm.model_for(data)
         if saved := checkpoints and checkpoints.load(f"{n_latent}"):
             given = data.batch, data.covariates, data.totals, data.size_factors
-            like = jax.tree.structure(
+            like: Any = jax.tree.structure(
                 jax.eval_shape(first_state, model, start, algorithm.used, *given)
             )
             leaves = [saved[f"{k}"] for k in range(like.num_leaves)]

@@ -29,7 +29,7 @@ def spike_and_slab(
     *,
     spike: float = 0.25,
     slab: float = 2.5,
-    log_odds: Any = Learned(-2.0),  # noqa: B008
+    log_odds: Any = Learned(-2.0),
 ) -> Float[Array, ""]:
     """Each loading is N(0, slab²) with these odds, and else N(0, spike²) (George and McCulloch, 1993).
 

@@ -1,5 +1,7 @@
 """Dropping the dimensions of the published model that fit noise. It is discrete, and on the host."""
 
+from typing import Any
+
 import numpy as np
 
 from jcoexp.pairs import from_triangle
@@ -29,7 +31,8 @@ def without_noise(state: State, triangles: np.ndarray) -> State:
     place = (
         np.eye(len(kept), len(used))[np.cumsum(kept) - 1] * kept[:, None]
     )  # kept axes come first
+    free: Any = np.append(shared.free[0], place.any(axis=0))
     return State(
         cells._replace(beta=cells.beta[:, used] @ axes @ place),
-        shared._replace(position=z @ place, free=np.append(shared.free[0], place.any(axis=0))),
+        shared._replace(position=z @ place, free=free),
     )

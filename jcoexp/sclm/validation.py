@@ -132,8 +132,8 @@ def mixing(
         draws, acceptance, divergences = map(np.array, zip(*chains, strict=True))
         varying = np.asarray(state.shared.free[1:] > 0)
         moving = draws[..., varying if varying.any() else slice(None)]
-        size, r_hat = chain_statistics(moving - moving.mean(axis=(0, 1), keepdims=True))
-    size, r_hat = np.nan_to_num(size), np.nan_to_num(r_hat, nan=np.inf, posinf=np.inf)
+        found = chain_statistics(moving - moving.mean(axis=(0, 1), keepdims=True))
+    size, r_hat = np.nan_to_num(found[0]), np.nan_to_num(found[1], nan=np.inf, posinf=np.inf)
     statistics = {
         "ess_per_second": float(np.median(size) / seconds),
         "ess": float(np.median(size)),

@@ -140,11 +140,11 @@ def overlapping_programs(
     """
     generator, batch = np.random.default_rng(seed), _batches(n_cells, n_datasets)
     shares = [members * falling, 1 - members, members * (1 - falling)]
-    loadings = generator.choice([-1.0, 0, 1], (n_genes, n_programs), p=shares)
-    loadings *= strength * generator.gamma(8, 1 / 8, loadings.shape)
+    signs = generator.choice([-1.0, 0, 1], (n_genes, n_programs), p=shares)
+    loadings = signs * strength * generator.gamma(8, 1 / 8, signs.shape)
     on = generator.random((len(batch), n_programs)) < generator.uniform(0.05, 0.35, n_programs)
     usage = on * generator.gamma(12, 1 / 12, on.shape)
-    level = generator.uniform(*np.log(means), n_genes) + generator.normal(
+    level = generator.uniform(np.log(means[0]), np.log(means[1]), n_genes) + generator.normal(
         0, 0.3, (n_datasets, n_genes)
     )
     depth = generator.normal(0, 0.4, (len(batch), 1))

@@ -157,6 +157,8 @@ def test_a_file_of_anndata_0_7_stays_on_disk(tmp_path, layout):
         for name in ("raw", "layers", "obsm", "uns", *(["X"] if layout is np.array else [])):
             file[name].attrs.clear()
         obs = file["obs"]  # its categories were kept apart from their codes
+        del obs["_index"]
+        obs["_index"] = np.array(made.obs_names, h5py.string_dtype())
         obs["__categories/kind"] = np.array(["B", "T"], h5py.string_dtype())
         obs["kind"] = np.array([1, 0, 1], np.int8)
         obs["kind"].attrs["categories"] = obs["__categories/kind"].ref

@@ -61,7 +61,7 @@ class Normalization(eqx.Module):
             values = compressed_residuals(values, mean, self.overdispersion)
         if self.offset is not None:
             values -= self.offset[cells.group]
-        if self.slopes is not None:
+        if self.slopes is not None and cells.covariates is not None:
             values -= cells.covariates @ self.slopes
         if self.loading is not None and cells.excess is not None:
             values += cells.excess[:, None] * self.loading[cells.group]

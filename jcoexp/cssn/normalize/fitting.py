@@ -87,7 +87,7 @@ def residuals(
     highest rate in any type. Such counts are mostly other cells' molecules, so their residuals are zero.
     """
     backend, sampled = source.blocks.backend, np.asarray(source.sample.cells)
-    weights = np.ones(source.blocks.matrix.shape[1])
+    weights: Any = np.ones(source.blocks.matrix.shape[1])
     with backend.active():
         if source.own_depth:
             given = source.sampled_values, source.depth[sampled], source.sample.members
@@ -119,7 +119,7 @@ def residuals(
         )
     shared = model.of_genes(genes), closure, genes
     excess = source.group_sums(closure_excess, (cells, source.draw), *shared, label="Closure")[1]
-    loading = np.zeros((source.n_groups, len(weights)), backend.dtype)
+    loading: Any = np.zeros((source.n_groups, len(weights)), backend.dtype)
     loading[:, genes] = np.asarray(closure.loading)[type_of_group]
     return cells._replace(excess=excess), replace(model, loading=loading)
 

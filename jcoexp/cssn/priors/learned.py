@@ -360,7 +360,7 @@ def fit_components(
     )
     done = jax.lax.fori_loop(0, (archetypes.types >= 0).sum(), write, (unused, 0 * unused))
     placing = Placing(features, found.directions, size, centres, archetypes)
-    return Components(*done, placing)
+    return Components(done[0], done[1], placing)
 
 
 def _profiles(

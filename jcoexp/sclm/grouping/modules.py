@@ -63,7 +63,14 @@ def group_genes(
         residuals = Residuals.of(sample, sample.totals() if depth is None else depth[cells] + 0.5)
     alpha, beta = (np.asarray(each)[cells] for each in (fit.parameters.alpha, fit.parameters.beta))
     data = GroupingData(
-        sample, residuals, alpha, beta, fit.z, fixed_depth, options.n_modules, options.seed
+        sample,
+        residuals,
+        alpha,
+        beta,
+        np.asarray(fit.z),
+        fixed_depth,
+        options.n_modules,
+        options.seed,
     )
     found = assignment(part, data)
 
@@ -79,7 +86,7 @@ def group_genes(
         evidence,
         found.candidates,
         found.distinct,
-        membership(found, fit.draws, beta),
+        membership(found, np.asarray(fit.draws), beta),
         support(found.residuals, found.labels, len(counts.batch_sizes)),
         np.mean(overlaps, axis=0) if overlaps else None,
         programs,

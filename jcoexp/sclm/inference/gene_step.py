@@ -127,7 +127,7 @@ def propose(
 
         kernel = model.sampler(log_density, step_size, len(start))
 
-        def transition(state: Any, key: PRNGKeyArray) -> tuple[Any, tuple[Array, Any]]:
+        def transition(state: Any, key: PRNGKeyArray) -> tuple[Any, Any]:
             state, info = kernel.step(key, state)
             return state, (_acceptance(info), getattr(info, "is_divergent", False))
 

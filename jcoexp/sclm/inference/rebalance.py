@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jcoexp.devices import compiled
 from jcoexp.sclm.inference.gene_step import scoring_step
 from jcoexp.sclm.inference.state import SharedState, State
 from jcoexp.sclm.model import Model
@@ -29,7 +28,6 @@ def unit_scaled(state: State) -> State:
     return _moved(state, 0 * size, jnp.where(state.shared.free[1:], 1 / size, 1))
 
 
-@compiled
 def rebalance(model: Model, state: State, batch: Array) -> State:
     """Shift and scale z towards its best, with α and β changed to match. The objective never falls.
 
@@ -67,7 +65,6 @@ def rebalance(model: Model, state: State, batch: Array) -> State:
     return _moved(state, best * shift, jnp.exp(best * log_scale))
 
 
-@compiled
 def learn_prior(model: Model, shared: SharedState) -> SharedState:
     """A scoring step of the prior's learned options, as far along as helps most."""
 

@@ -66,13 +66,13 @@ def pca_programs(adata: ad.AnnData, **options: Any) -> Programs:
     names, sd = [f"P{k + 1}" for k in range(count)], 0 * loadings + residuals.n_effective**-0.5
     by_gene = loadings, sd, special.erf(np.abs(loadings) / sd / np.sqrt(2))
     z = loadings / (residuals.slope[:, None] + 1e-30)
-    return Programs(
-        *(pd.DataFrame(each, adata.var_names[read.genes], names) for each in by_gene),  # type: ignore[call-arg]
-        usage=pd.DataFrame(usage, adata.obs_names, names),
-        support=pd.DataFrame(
-            support(z, residuals, len(read.batches.names)), names, read.batches.names
-        ),
-    )
+    tables = [pd.DataFrame(each, adata.var_names[read.genes], names) for each in by_gene]
+    shares = support(z, residuals, len(read.batches.names))
+    tables += [
+        pd.DataFrame(usage, adata.obs_names, names),
+        pd.DataFrame(shares, names, read.batches.names),
+    ]
+    return Programs(*tables)
 
 
 def _corrected(adata: ad.AnnData, settings: TreeOptions) -> Dense:

@@ -58,7 +58,7 @@ def stored_settings(adata: ad.AnnData, key: str, given: dict[str, Any]) -> SclmO
     for name in stored.keys() & STRUCTURED:
         if isinstance(stored[name], str) and stored[name].startswith(("[", "{", '"')):
             stored[name] = json.loads(stored[name])
-    stored |= _remembered.get(record.get("parts"), {}) | given
+    stored |= _remembered.get(record.get("parts", ""), {}) | given
     try:
         settings = SclmOptions.parse({"batch_key": None} | stored | {"key_added": key})
         parts(settings)

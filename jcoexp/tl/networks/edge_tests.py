@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import anndata as ad
 import numpy as np
@@ -17,8 +17,6 @@ from jcoexp.options.cssn import TissueOptions
 from jcoexp.options.edges import VariableEdgeOptions
 from jcoexp.tl.significance import adjusted
 
-S = TypeVar("S", bound=VariableEdgeOptions)
-
 RIVALS = [
     {"genes", "n_top_genes"},
     {"sample_key", "batch_key", "one_slice"},
@@ -27,7 +25,9 @@ RIVALS = [
 """Giving one option of a set drops what a fit says of them all."""
 
 
-def inheriting(adata: ad.AnnData, model: type[S], options: Mapping[str, Any]) -> S:
+def inheriting[S: VariableEdgeOptions](
+    adata: ad.AnnData, model: type[S], options: Mapping[str, Any]
+) -> S:
     """``options``, with the settings of the stored networks for defaults if there are any."""
     key = model.parse(options).key
     if "key" not in options and not is_record(adata.uns.get(key), "cssn"):

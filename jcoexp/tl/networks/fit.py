@@ -70,7 +70,9 @@ def fit_networks(
     adata: ad.AnnData, settings: CssnOptions, backend: Backend, hidden: np.ndarray | None = None
 ) -> Unstored:
     """Check the input and fit it, without the values of the ``hidden`` cells."""
-    method, threshold, nu = METHODS[settings.method], settings.threshold, settings.nu
+    method = METHODS[settings.method]
+    threshold: Any = settings.threshold
+    nu: Any = settings.nu
     prior = Part.resolve(settings.prior, PRIORS | {"auto": method.prior}, "prior")
     if threshold is None and method.threshold is by_fdr:
         threshold = partial(by_fdr, fdr=settings.fdr)
