@@ -73,6 +73,7 @@ jx.tl.sclm(adata, method='paper', n_modules=7)
 jx.tl.sclm_held_out(adata)
 jx.tl.sampler_diagnostics(adata)
 jx.tl.score_modules(adata)
+jx.tl.score_programs(adata, adata)
 jx.tl.module_preservation(adata, lists)
 jx.tl.wgcna_modules(adata)
 jx.tl.csn_modules(adata[:1500, :400])
@@ -84,6 +85,7 @@ jx.tl.compare_modules(adata, others={'other': adata})
 jx.tl.survival(adata, bulk=adata[:500])
 jx.get.modules(adata); jx.get.module_summary(adata); jx.get.gene_lists(adata)
 jx.io.write_modules(adata, 'a.xlsx'); jx.io.read_table('a.xlsx')
+jx.get.programs(adata).gene_lists(); jx.io.write_modules(adata, 'a.csv', use='programs')
 jx.io.combine({'one': adata, 'two': adata})
 jx.metrics.ari(adata.var['true_module'], adata.var['module'])
 x = jx.metrics.gene_points(np.corrcoef(adata.varm['sclm_z'])); m = adata.var['module']; jx.metrics.dunn(x, m); jx.metrics.davies_bouldin(x, m); jx.metrics.calinski_harabasz(x, m)
@@ -91,6 +93,7 @@ jx.io.write_gmt(jx.io.read_gmt(path + '.gmt'), 'a.gmt')
 jx.report(adata, 'cohort.html')
 draw(jx.pl.latent(adata)); draw(jx.pl.convergence(adata)); draw(jx.pl.model_choice(adata))
 draw(jx.pl.module_heatmap(adata))
+draw(jx.pl.programs(adata))
 draw(jx.pl.umap(adata))
 draw(jx.pl.markers(adata))
 draw(jx.pl.score_violins(adata, 'M1')); draw(jx.pl.score_means(adata))
@@ -100,6 +103,7 @@ t = jx.tl.compare_modules(adata, others={'other': adata}); draw(jx.pl.module_sim
 draw(jx.pl.sweep(adata.obs[:500], metric='time', by=['batch', 'event']))
 jcoexp sclm $INPUT -o a.h5ad
 jcoexp score-modules $INPUT -o a.csv
+jcoexp score-programs $INPUT --fitted $INPUT -o a.csv
 jcoexp module-preservation $INPUT --modules $INPUT
 jcoexp enrich $INPUT --gene-sets $INPUT.gmt
 jcoexp module-clusters $INPUT

@@ -26,9 +26,9 @@ Saved = Annotated[
 ]
 Plot = Literal[
     "types", "degree", "edge", "module", "values", "degree-violins", "network-heatmap",
-    "network-graph", "latent", "module-heatmap", "convergence", "model-choice", "umap",
-    "score-violins", "score-means", "markers", "enrichment", "survival", "module-similarity",
-    "module-dendrogram", "roc", "sweep",
+    "network-graph", "latent", "module-heatmap", "convergence", "model-choice", "programs",
+    "umap", "score-violins", "score-means", "markers", "enrichment", "survival",
+    "module-similarity", "module-dendrogram", "roc", "sweep",
 ]  # fmt: skip
 
 
@@ -134,7 +134,7 @@ def plot(
     source
         The result, or for the last six plots the table of that analysis.
     names
-        What to draw: a gene, two genes, a cell, a module or a column.
+        What to draw: a gene, two genes, a cell, a module, a program or a column.
     output
         The figure: .png, .pdf or .svg.
     thresholded
@@ -182,7 +182,7 @@ def _arguments(
         usage = [key.upper() if key in places else f"--{key} {key.upper()}" for key in known]
         needed = [word for word, key in zip(usage, known, strict=True) if key in places + missing]
         raise jx.InputError(f"Usage: jcoexp plot {kind} SOURCE {' '.join([*needed, '-o FIGURE'])}")
-    for key in typed.keys() & {"genes", "by"}:
+    for key in typed.keys() & {"genes", "by", "program"}:
         typed[key] = from_text(typed[key])
     fields: dict[str, Any] = {key: (known[key].annotation, ...) for key in typed}
     return dict(create_model("PlotOptions", __base__=Options, **fields).parse(typed))

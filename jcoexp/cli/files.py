@@ -10,6 +10,8 @@ import jcoexp as jx
 from jcoexp.cli.base import Output, options_of, with_flags
 from jcoexp.cli.outputs import is_same, keep_labels, require_other
 from jcoexp.options import NetworkExportOptions, PrepareOptions, ReadOptions
+from jcoexp.options.analyses import Use
+from jcoexp.options.exporting import ProgramTable
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 export = App(name="export")
 
 
-def load(sources: Sequence[Path], output: Path, options: Mapping[str, Any]) -> "AnnData":
+def load(sources: Sequence[Path], output: Path, options: Mapping[str, Any]) -> AnnData:
     """Read and prepare data that are to be written to ``output``, which is checked first."""
     reading, preparing = options_of(ReadOptions, options), options_of(PrepareOptions, options)
     target = jx.io.check_output(output)
@@ -108,8 +110,16 @@ def graph(result: Path, /, *, output: Output, **options: Any) -> None:
 
 
 @export.command
-def modules(result: Path, /, *, output: Output, key: str = "sclm") -> None:
-    """Write each gene's module as a table, or the modules as gene sets.
+def modules(
+    result: Path,
+    /,
+    *,
+    output: Output,
+    key: str = "sclm",
+    use: Use = "modules",
+    table: ProgramTable | None = None,
+) -> None:
+    """Write the modules or the programs, as a table or as gene sets.
 
     Parameters
     ----------
@@ -119,10 +129,14 @@ def modules(result: Path, /, *, output: Output, key: str = "sclm") -> None:
         A .gmt file, or a .csv, .tsv, .xlsx or .parquet table.
     key
         The name under which the result is stored.
+    use
+        Write the modules, or the programs.
+    table
+        Which table of the programs to write; by default their members.
     """
     require_other(output, [result])
-    jx.io.write_modules(jx.read(result, backed=True), output, key)
-    print(f"Modules written to {output}")
+    jx.io.write_modules(jx.read(result, backed=True), output, key, use=use, table=table)
+    print(f"{(table or use).capitalize()} written to {output}")
 
 
 def _selected(result: Path, settings: NetworkExportOptions) -> tuple[Any, Any, Any]:

@@ -9,6 +9,9 @@ import pandas as pd
 from jcoexp._adata.record import open_record, slot
 from jcoexp.errors import InputError
 
+MIN_PROBABILITY = 0.95
+"""That a gene is a member, for it to be listed as one."""
+
 
 class Programs(NamedTuple):
     """Overlapping, signed gene programs. The rows of the first three are the analysed genes."""
@@ -24,7 +27,14 @@ class Programs(NamedTuple):
     support: pd.DataFrame
     """Programs × datasets: how strongly each shows it, where 1 is the average and 0 not at all."""
 
-    def gene_lists(self, min_probability: float = 0.95) -> dict[str, list[str]]:
+    def members(self, min_probability: float = MIN_PROBABILITY) -> dict[str, list[str]]:
+        """The members of each program, whether they rise or fall, largest loading first."""
+        sizes = self.loadings.abs().where(self.probability >= min_probability)
+        return {
+            str(k): v.dropna().sort_values(ascending=False).index.tolist() for k, v in sizes.items()
+        }
+
+    def gene_lists(self, min_probability: float = MIN_PROBABILITY) -> dict[str, list[str]]:
         """The members, surest first. Those that fall are listed apart, as ``P1_down``."""
         lists = {}
         for name, evidence in (self.loadings / self.sd).items():
@@ -54,13 +64,28 @@ def programs(adata: ad.AnnData, key: str = "sclm") -> Programs:
     about = record["programs"]
     names, unit = pd.Index(list(about["name"]), dtype=str), np.asarray(about["unit"])
     z, sd, probability = (
-        np.asarray(slot(adata, "varm", f"{key}_{name}", "sclm")) for name in ("z", "z_sd", "z_nonzero")
+        np.asarray(slot(adata, "varm", f"{key}_{name}", "sclm"))
+        for name in ("z", "z_sd", "z_nonzero")
     )
     analysed = ~np.isnan(z).any(axis=1)
 
     def table(values: np.ndarray, scale: np.ndarray | float) -> pd.DataFrame:
-        return pd.DataFrame(values[analysed, : len(names)] * scale, adata.var_names[analysed], names)
+        return pd.DataFrame(
+            values[analysed, : len(names)] * scale, adata.var_names[analysed], names
+        )
 
-    usage = pd.DataFrame(np.asarray(slot(adata, "obsm", f"{key}_usage", "sclm")), adata.obs_names, names)
+    usage = pd.DataFrame(
+        np.asarray(slot(adata, "obsm", f"{key}_usage", "sclm")), adata.obs_names, names
+    )
     support = pd.DataFrame(about["support"], names, list(record["batches"]))
     return Programs(table(z, unit), table(sd, unit), table(probability, 1), usage, support)
+
+
+def some_programs(adata: ad.AnnData, key: str) -> Programs:
+    """`programs`, for an analysis that needs at least one."""
+    found = programs(adata, key)
+    if found.loadings.columns.empty:
+        raise InputError(
+            f"The result under {key!r} has no programs: no genes vary together by more than chance."
+        )
+    return found

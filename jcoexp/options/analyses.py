@@ -9,7 +9,8 @@ from jcoexp.options.base import Options
 from jcoexp.options.common import Seed
 
 Share = Annotated[float, Field(gt=0, le=1)]
-SOURCES = ("modules", "variable_degree", "hubs")
+Use = Literal["modules", "programs"]
+SOURCES = ("modules", "programs", "variable_degree", "hubs")
 
 
 def _no_file(lists: Any) -> Any:
@@ -19,6 +20,13 @@ def _no_file(lists: Any) -> Any:
 
 
 GeneLists = Annotated[Any, AfterValidator(_no_file)]
+
+
+class UseOptions(Options):
+    """The choice between the two descriptions that a default scLM fit holds."""
+
+    use: Use = "modules"
+    """Analyse the modules and their scores, or the programs and their usages."""
 
 
 class RankingOptions(Options):
@@ -39,14 +47,14 @@ class DegreeOptions(RankingOptions):
     """The name under which the networks are stored."""
 
 
-class EnrichOptions(RankingOptions):
+class EnrichOptions(UseOptions, RankingOptions):
     """Options of ``jx.tl.enrich``."""
 
     gene_sets: Path | dict[str, list[str]]
     """A GMT file of terms, pathways or transcription factors' targets."""
     lists: GeneLists = None
-    """What to test: modules, variable_degree, hubs, or gene names. By default the modules if
-    there is such a result, else variable_degree."""
+    """What to test: modules, programs, variable_degree, hubs, or gene names. By default the
+    modules if there is such a result, else variable_degree."""
     list_file: Path | None = None
     """The lists to test: a GMT file, or a table with the columns group and gene."""
     background: Literal["analysed", "measured", "annotated"] = "analysed"
@@ -73,7 +81,7 @@ class ModuleOptions(Options):
     """The name under which the modules are stored."""
 
 
-class SampleOptions(ModuleOptions):
+class SampleOptions(UseOptions, ModuleOptions):
     """Options of the analyses that work on a random sample of a large dataset."""
 
     max_cells: Annotated[int, Field(ge=100)] = 10_000
@@ -104,7 +112,7 @@ class MarkerOptions(SampleOptions):
     """The layer that holds the values; by default that of the fit."""
 
 
-class ScoreComparisonOptions(ModuleOptions):
+class ScoreComparisonOptions(UseOptions, ModuleOptions):
     """Options of ``jx.tl.compare_scores``."""
 
     groupby: str
@@ -117,7 +125,7 @@ class ScoreComparisonOptions(ModuleOptions):
     """Take the rows as independent replicates, as is right for bulk samples."""
 
 
-class ModuleComparisonOptions(ModuleOptions):
+class ModuleComparisonOptions(UseOptions, ModuleOptions):
     """Options of ``jx.tl.compare_modules``."""
 
     others: Path | Any
@@ -132,13 +140,13 @@ class ModuleComparisonOptions(ModuleOptions):
     """The weighted Jaccard similarity at which the dendrogram is cut into programs."""
 
 
-class SurvivalOptions(ModuleOptions):
+class SurvivalOptions(UseOptions, ModuleOptions):
     """Options of ``jx.tl.survival``."""
 
     bulk: Path | Any = None
     """The cohort, samples × genes with outcomes in obs; by default the input itself."""
     module: str | None = None
-    """The module to test; by default all that have enough of their genes in the cohort."""
+    """The module or program to test; by default all that have enough of their genes in the cohort."""
     lists: GeneLists = None
     """Gene names to score in place of the modules."""
     list_file: Path | None = None

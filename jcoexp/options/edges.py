@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from jcoexp.options.base import Options
+from jcoexp.options.analyses import UseOptions
 from jcoexp.options.cssn import TissueOptions
 
 
@@ -31,7 +31,7 @@ class DifferentialEdgeOptions(VariableEdgeOptions, coerce_numbers_to_str=True):
     """The obs column of samples, which are the replicates."""
 
 
-class ConnectivityOptions(Options):
+class ConnectivityOptions(UseOptions):
     """Options of ``jx.tl.module_connectivity``."""
 
     list_file: Path | None = None

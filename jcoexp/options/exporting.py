@@ -1,10 +1,20 @@
 """Options of exports."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
+from jcoexp.options.analyses import UseOptions
 from jcoexp.options.base import Options
+
+ProgramTable = Literal["members", "loadings", "sd", "probability", "usage", "support"]
+
+
+class ModuleExportOptions(UseOptions):
+    """Options of ``jx.io.write_modules``."""
+
+    table: ProgramTable | None = None
+    """Which table of the programs to write; by default their members."""
 
 
 class EdgeOptions(Options):

@@ -1,10 +1,12 @@
 """Options of the tools that take modules to other data."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from jcoexp.options.analyses import ModuleOptions, SampleOptions
+from jcoexp.options.common import DeviceOptions, Key
 
 
 class ReadingValues(ModuleOptions):
@@ -21,6 +23,19 @@ class ScoreOptions(ReadingValues):
 
     center_by: str | None = None
     """An obs column, such as the batch, within whose groups the scores get mean zero."""
+
+
+class UsageOptions(DeviceOptions, ReadingValues):
+    """Options of ``jx.tl.score_programs``."""
+
+    fitted: Path | Any
+    """The result that holds the programs: what jcoexp sclm wrote."""
+    batch_key: str | None = "auto"
+    """The obs column that tells the new datasets apart. auto finds a sample column; none pools all."""
+    assume_counts: bool = False
+    """Fit X, or the layer, even if it looks normalised, corrected or smoothed."""
+    key_added: Key | None = None
+    """The name under which the usages are stored; by default key."""
 
 
 class PreservationOptions(ReadingValues, SampleOptions):

@@ -3,6 +3,7 @@
 from jcoexp.pl.canvas import panels, save
 from jcoexp.pl.experiments import roc, sweep
 from jcoexp.pl.fits import convergence, latent, model_choice, module_heatmap
+from jcoexp.pl.loadings import programs
 from jcoexp.pl.networks import degree_violins, network_graph, network_heatmap
 from jcoexp.pl.states import markers, score_means, score_violins, umap
 from jcoexp.pl.tables import enrichment, module_dendrogram, module_similarity, survival
@@ -24,6 +25,7 @@ __all__ = [
     "network_graph",
     "network_heatmap",
     "panels",
+    "programs",
     "roc",
     "save",
     "score_means",

@@ -1,11 +1,11 @@
-"""Plots of cells by their module scores."""
+"""Plots of cells by their module scores, or their usages of programs."""
 
 import anndata as ad
 import pandas as pd
 from matplotlib.axes import Axes
 
 from jcoexp._adata.columns import labels, numbers, require_key
-from jcoexp.options.analyses import MarkerOptions
+from jcoexp.options.analyses import MarkerOptions, Use
 from jcoexp.pl.canvas import (
     DIVERGING,
     SEQUENTIAL,
@@ -19,9 +19,17 @@ from jcoexp.pl.canvas import (
 )
 from jcoexp.pl.networks import violins
 from jcoexp.pl.points import scatter_labels, scatter_values
-from jcoexp.tl.downstream.cell_states import cell_states
+from jcoexp.tl.downstream.cell_states import cell_states, clustered_by
 from jcoexp.tl.downstream.markers import markers_of
-from jcoexp.tl.inputs import batch_column, expression_of, require_module, scores_of, some_cells
+from jcoexp.tl.inputs import (
+    NOUNS,
+    batch_column,
+    expression_of,
+    named_score,
+    scores_of,
+    some_cells,
+    use_of,
+)
 from jcoexp.tl.networks.degrees import groups_of
 
 CELLS_TO_AVERAGE = 20_000
@@ -30,23 +38,35 @@ MARKER_RANGE = 2.5
 
 
 def umap(
-    adata: ad.AnnData, color: str | None = None, *, key: str = "sclm", ax: Axes | None = None
+    adata: ad.AnnData,
+    color: str | None = None,
+    *,
+    use: Use | None = None,
+    key: str = "sclm",
+    ax: Axes | None = None,
 ) -> Axes:
     """The layout of ``jx.tl.module_clusters``, or one with its defaults that is not stored.
 
-    ``color`` is a module or an obs column, and by default the clusters.
+    ``color`` is a module, a program or an obs column, and by default the clusters. ``use`` is by
+    default that of the stored layout, or else follows ``color``.
     """
-    scores = scores_of(adata, key)
+    columns = [*adata.obs, f"{key}_cluster"]
+    kind = "modules" if color in columns else use_of(adata, key, color)
+    use = use or clustered_by(adata, key) or kind
+    scores = pd.DataFrame()
     if color is not None:
-        require_key(dict.fromkeys([*scores, *adata.obs, f"{key}_cluster"]), color, "color", "adata")
-    obs, places = cell_states(adata, key)
-    if color in scores:
-        ax = scatter_values(places, scores[color], f"Module {color}", "score", ax)
+        scores = scores_of(adata, key, use if color in columns else kind)
+        require_key(dict.fromkeys([*scores, *columns]), color, "color", "adata")
+    obs, places = cell_states(adata, key, use)
+    if color is not None and color in scores:
+        ax = scatter_values(places, *named_score(adata, key, color), ax)
     elif color is not None and obs[color].dtype.kind == "f":
         ax = scatter_values(places, numbers(obs, color, "color"), color, "", ax, cmap=SEQUENTIAL)
     else:
         codes, names = labels(obs, color or f"{key}_cluster", "color")
-        ax = scatter_labels(places, codes, names, color or "Clusters of module scores", ax)
+        ax = scatter_labels(
+            places, codes, names, color or f"Clusters of {' '.join(NOUNS[use])}s", ax
+        )
     ax.set_aspect("auto")
     ax.set_xlabel("UMAP 1", fontsize="small", color="0.4")
     ax.set_ylabel("UMAP 2", fontsize="small", color="0.4")
@@ -61,23 +81,29 @@ def score_violins(
     key: str = "sclm",
     ax: Axes | None = None,
 ) -> Axes:
-    """One module's score in each group of cells, by default the datasets."""
-    scores = scores_of(adata, key)
-    require_module(scores, module)
+    """A module's score or a program's usage in each group of cells, by default the datasets."""
+    values, title, unit = named_score(adata, key, module)
     codes, names = groups_of(adata.obs, groupby or batch_column(adata, key))
-    ax = violins(scores[module].to_numpy(), codes, names, ax)
-    ax.set(title=plain(f"Module {module}"), xlabel="score")
+    ax = violins(values, codes, names, ax)
+    ax.set(title=plain(title), xlabel=unit)
     return ax
 
 
 def score_means(
-    adata: ad.AnnData, groupby: str | None = None, *, key: str = "sclm", ax: Axes | None = None
+    adata: ad.AnnData,
+    groupby: str | None = None,
+    *,
+    use: Use = "modules",
+    key: str = "sclm",
+    ax: Axes | None = None,
 ) -> Axes:
-    """Every module's mean score in each group of cells, by default the datasets."""
+    """Every module's mean score, or program's mean usage, by group; by default by dataset."""
     column = groupby or batch_column(adata, key)
     codes, names = groups_of(adata.obs, column)
-    means = scores_of(adata, key).groupby(codes).mean().set_axis(names).T
-    return labelled_heatmap(means, f"Module scores by {column or 'dataset'}", "mean score", ax)
+    means = scores_of(adata, key, use).groupby(codes).mean().set_axis(names).T
+    noun, unit = NOUNS[use]
+    title = f"{noun.capitalize()} {unit}s by {column or 'dataset'}"
+    return labelled_heatmap(means, title, f"mean {unit}", ax)
 
 
 def markers(
@@ -85,11 +111,13 @@ def markers(
     groupby: str | None = None,
     *,
     n_genes: int = 3,
+    use: Use | None = None,
     key: str = "sclm",
     ax: Axes | None = None,
 ) -> Axes:
     """The first ``n_genes`` of each group's ``jx.tl.cluster_markers``, averaged in every group."""
-    column, obs = groupby or f"{key}_cluster", adata.obs if groupby else cell_states(adata, key)[0]
+    column, use = groupby or f"{key}_cluster", use or clustered_by(adata, key) or "modules"
+    obs = adata.obs if groupby else cell_states(adata, key, use)[0]
     if groupby is None and obs[column].nunique() == 1:
         return empty(axes(ax), "The cells form one cluster")
     genes = markers_of(adata, obs, column, MarkerOptions.parse({"n_genes": n_genes, "key": key}))[

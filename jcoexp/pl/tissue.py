@@ -16,7 +16,7 @@ from jcoexp.errors import InputError
 from jcoexp.options import CssnOptions
 from jcoexp.pl.canvas import PANEL, SEQUENTIAL, plain
 from jcoexp.pl.points import scatter_labels, scatter_values
-from jcoexp.tl.inputs import batch_column, require_module, scores_of, setting
+from jcoexp.tl.inputs import batch_column, named_score, setting
 from jcoexp.tl.networks.degrees import groups_of
 
 
@@ -90,15 +90,13 @@ def module(
     batch_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """One module's score in each cell. The slices are by default the datasets of the fit."""
-    scores = scores_of(adata, key)
-    require_module(scores, module)
+    """A module's score or a program's usage in each cell. Slices are by default the fit's datasets."""
+    values, title, unit = named_score(adata, key, module)
     sample_key = sample_key or batch_key
     if not is_record(adata.uns.get("cssn"), "cssn"):
         sample_key = sample_key or batch_column(adata, key)
     view = _view(adata, "cssn", sample, spatial_key, sample_key)
-    values = scores[module].to_numpy()[view.cells]
-    return view.captioned(scatter_values(view.places, values, f"Module {module}", "score", ax))
+    return view.captioned(scatter_values(view.places, values[view.cells], title, unit, ax))
 
 
 def values(

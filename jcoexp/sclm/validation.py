@@ -53,7 +53,8 @@ def fit_cells(model: Model, counts: Counts, state: State, *, new_datasets: bool 
     cells, shared = state
     z = shared.position @ cells.beta.mean(axis=0)
     expected = np.exp(shared.intercept + z).sum(axis=1)[counts.all_batches]
-    state = State(cells._replace(alpha=np.log(counts.totals() / expected)), shared)
+    if shared.free[0]:  # or else α is held at size factors
+        state = State(cells._replace(alpha=np.log(counts.totals() / expected)), shared)
     with counts.backend.active():
         data, (model, state) = counts.cohort({}), counts.backend.on_first((model, state))
         for _ in range(CELL_ROUNDS):

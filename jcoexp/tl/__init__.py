@@ -15,6 +15,7 @@ _MODULES = {
     "modules.fit": ["sclm"],
     "modules.validation": ["sclm_held_out", "sampler_diagnostics"],
     "modules.scores": ["score_modules"],
+    "modules.usages": ["score_programs"],
     "modules.preservation": ["module_preservation"],
     "modules.baselines": ["wgcna_modules", "csn_modules"],
     "modules.comparison": ["compare_modules"],

@@ -1,6 +1,7 @@
 """What an analysis is given beside the AnnData: lists of genes, scores and other datasets."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -15,10 +16,16 @@ from jcoexp._adata.columns import name_fractions, require_key
 from jcoexp._adata.logged import Logged
 from jcoexp._adata.record import as_named
 from jcoexp.errors import InputError, listing
+from jcoexp.get.module_table import ModuleSource
+from jcoexp.get.program_table import some_programs
 from jcoexp.io.readers.annotations import read_annotations
 from jcoexp.io.readers.grid import is_table
 from jcoexp.options import ReadOptions
+from jcoexp.options.analyses import Use, UseOptions
 from jcoexp.tl.modules.scores import module_scores
+
+NOUNS = {"modules": ("module", "score"), "programs": ("program", "usage")}
+"""What one of each is called, and its value in a cell."""
 
 
 def named_lists(lists: Any, file: Path | None = None) -> dict[str, list[str]]:
@@ -47,6 +54,15 @@ def named_lists(lists: Any, file: Path | None = None) -> dict[str, list[str]]:
     elif not isinstance(lists, Mapping):
         lists = {"genes": lists}
     return get.gene_lists(lists)
+
+
+def lists_of(source: ModuleSource, key: str, use: Use) -> dict[str, list[str]]:
+    """The genes of each module or program. Those that fall with ``P1`` are the list ``P1_down``."""
+    if use == "modules":
+        return get.gene_lists(source, key)
+    if not isinstance(source, ad.AnnData):
+        raise InputError("use='programs' is for a fitted result. Leave it out with lists of genes.")
+    return some_programs(source, key).gene_lists()
 
 
 def opened(data: Any) -> ad.AnnData:
@@ -85,10 +101,37 @@ def expression_of(adata: ad.AnnData, key: str, layer: str | None = None) -> Logg
     return Logged.of(adata, layer, setting(adata, key, "size_factor_key"))
 
 
-def scores_of(adata: ad.AnnData, key: str) -> pd.DataFrame:
-    """Cells × modules: the scores that `score_modules` stored, or else new ones, not stored."""
+def use_of(adata: ad.AnnData, key: str, name: str | None) -> Use:
+    """Whether a name is a program's, as P3 is unless `score_modules` scored a list of that name."""
+    scored = name in adata.obsm.get(f"{key}_scores", pd.DataFrame())
+    return "programs" if re.fullmatch(r"P\d+", str(name)) and not scored else "modules"
+
+
+def named_score(adata: ad.AnnData, key: str, name: str) -> tuple[np.ndarray, str, str]:
+    """A module's score or a program's usage in each cell, with a title and the name of the value."""
+    use = use_of(adata, key, name)
+    scores, (noun, value) = scores_of(adata, key, use), NOUNS[use]
+    require_module(scores, name)
+    return scores[name].to_numpy(), f"{noun.capitalize()} {name}", value
+
+
+def scores_of(adata: ad.AnnData, key: str, use: Use = "modules") -> pd.DataFrame:
+    """Cells × modules: the scores that `score_modules` stored, or else new ones, not stored.
+
+    Or cells × programs: the usages of the fit, or those that `score_programs` stored.
+    """
+    if UseOptions.parse({"use": use}).use == "programs":
+        usage = adata.obsm.get(f"{key}_usage")
+        if usage is None or not usage.shape[1]:
+            usage = some_programs(adata, key).usage
+        return usage.dropna(axis=1, how="all")
     scores = adata.obsm.get(f"{key}_scores")
     if scores is None:
+        if key not in adata.uns and f"{key}_usage" in adata.obsm:
+            raise InputError(
+                "These cells have usages and no module scores. Pass use='programs', or run "
+                "jx.tl.score_modules."
+            )
         rates = replace(expression_of(adata, key), logarithm=False)
         scores = module_scores(adata, get.gene_lists(adata, key), rates)[0]
     scores = as_named(scores).dropna(axis=1, how="all")

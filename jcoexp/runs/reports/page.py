@@ -1,6 +1,7 @@
 """``jx.report``: one HTML page that needs no other file, script or network."""
 
 import os
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
@@ -12,10 +13,13 @@ from jcoexp import io
 from jcoexp._adata.record import is_record
 from jcoexp.errors import InputError
 from jcoexp.runs.reports.parts import Section
-from jcoexp.runs.reports.results import module_section, network_section
+from jcoexp.runs.reports.results import module_section, network_section, program_section
 from jcoexp.runs.reports.sweep import sweep_section
 
-SECTIONS = {"cssn": network_section, "sclm": module_section}
+SECTIONS: dict[str, list[Callable[..., Section | None]]] = {
+    "cssn": [network_section],
+    "sclm": [module_section, program_section],
+}
 
 
 def report(
@@ -63,10 +67,12 @@ def _results(adata: ad.AnnData, gene_sets: dict[str, list[str]] | None) -> list[
     if not adata.n_obs:
         raise InputError("There are no cells to report.")
     sections = [
-        section(adata, key, gene_sets)
-        for kind, section in SECTIONS.items()
+        section
+        for kind, makers in SECTIONS.items()
         for key in list(adata.uns)
         if is_record(adata.uns[key], kind)
+        for make in makers
+        if (section := make(adata, key, gene_sets)) is not None
     ]
     if not sections:
         raise InputError("There is no result to report. Run cssn or sclm on the data first.")

@@ -1,4 +1,4 @@
-"""What a report says about networks and about modules."""
+"""What a report says about networks, modules and programs."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +12,7 @@ from jcoexp._adata.record import open_record
 from jcoexp.options.analyses import DegreeOptions
 from jcoexp.pl.tissue import cell_types
 from jcoexp.runs.reports.parts import Section, text
+from jcoexp.tl.downstream.cell_states import clustered_by
 from jcoexp.tl.downstream.enrichment import ALPHA
 from jcoexp.tl.inputs import batch_column, scores_of, some_cells
 from jcoexp.tl.networks.degrees import HUBS, VARIABLE, groups_of, ranking, summaries
@@ -19,6 +20,7 @@ from jcoexp.tl.networks.degrees import HUBS, VARIABLE, groups_of, ranking, summa
 MOST_CELLS = 50_000
 CELLS_TO_SEARCH, GENES_TO_SEARCH = 1000, 60
 MODULES_TO_MAP, GENES_TO_NAME, TERMS_TO_NAME = 6, 12, 5
+PROGRAMS_TO_DRAW, PROGRAMS_IN_A_PICTURE = 18, 3
 
 
 def network_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section:
@@ -112,7 +114,7 @@ def _modules(section: Section, adata: ad.AnnData, key: str, lists: dict[str, lis
             section.draw(f"Mean scores by {column}.", pl.score_means, adata, column, key=key)
     if len(lists) > 1:
         with section.optional("jx.tl.module_clusters"):
-            if f"{key}_cluster" not in adata.obs or f"{key}_umap" not in adata.obsm:
+            if clustered_by(adata, key) != "modules" or f"{key}_umap" not in adata.obsm:
                 tl.module_clusters(adata, key=key)
         section.draw("Cells clustered by their module scores.", pl.umap, adata, key=key)
         section.draw("The marker genes of those clusters.", pl.markers, adata, key=key)
@@ -127,6 +129,51 @@ def _modules(section: Section, adata: ad.AnnData, key: str, lists: dict[str, lis
     section.tabulate("Modules", summary.loc[:, ~summary.columns.str.startswith("support_")])
     whole = pd.DataFrame({"module": list(lists), "genes": list(lists.values())})
     section.tabulate("All genes of each module", whole, folded=True)
+
+
+def program_section(adata: ad.AnnData, key: str, gene_sets: Any) -> Section | None:
+    """The programs' genes, usages and support in each dataset; None if the fit has no program."""
+    record = open_record(adata, key, "sclm")
+    if not len(record.get("programs", {}).get("name", [])):
+        return None
+    found = get.programs(adata, key)
+    members, lists = found.members(), found.gene_lists()
+    names, memberships = list(members), pd.Series(members).explode().value_counts()
+    facts = {
+        "programs": str(len(names)),
+        "genes in a program": f"{len(memberships):,}",
+        "genes in several": f"{(memberships > 1).sum():,}",
+    }
+    section = Section(_title("Programs", record, key), facts)
+    adata = _sampled(adata, section)
+    for first in range(0, min(len(names), PROGRAMS_TO_DRAW), PROGRAMS_IN_A_PICTURE):
+        some = names[first : first + PROGRAMS_IN_A_PICTURE]
+        section.draw(f"The largest loadings of {text(some)}.", pl.programs, adata, some, key=key)
+    for column in dict.fromkeys([batch_column(adata, key), cell_types(adata, "cssn")]):
+        if column is not None:
+            caption = f"Mean usages by {column}."
+            section.draw(caption, pl.score_means, adata, column, use="programs", key=key)
+    if "spatial" in adata.obsm:
+        for name in names[:MODULES_TO_MAP]:
+            section.draw(f"{name}: {text(members[name][:5])}.", pl.module, adata, name, key=key)
+
+    summary = {
+        "program": names,
+        "genes": [len(genes) for genes in members.values()],
+        "rise": [lists.get(name, [])[:GENES_TO_NAME] for name in names],
+        "fall": [lists.get(f"{name}_down", [])[:GENES_TO_NAME] for name in names],
+    }
+    note = "The members that rise and that fall with each program's usage, surest first."
+    section.tabulate("Programs", pd.DataFrame(summary), note)
+    if found.support.shape[1] > 1:
+        support = found.support.round(2).reset_index(names="program", allow_duplicates=True)
+        note = "How strongly each dataset shows a program: 1 is the average, and 0 not at all."
+        section.tabulate("Support by dataset", support, note)
+    whole = pd.DataFrame({"list": list(lists), "genes": list(lists.values())})
+    section.tabulate("All genes of each program", whole, folded=True)
+    if gene_sets is not None and lists:
+        _enrichment(section, adata, gene_sets=gene_sets, key=key, use="programs")
+    return section
 
 
 def _sampled(adata: ad.AnnData, section: Section) -> ad.AnnData:

@@ -1,4 +1,4 @@
-"""Clusters and a layout of the cells, from their module scores."""
+"""Clusters and a layout of the cells, from their module scores or their usages."""
 
 import logging
 from typing import Any
@@ -11,10 +11,10 @@ from jcoexp._adata.columns import labels
 from jcoexp._adata.record import store
 from jcoexp.errors import InputError
 from jcoexp.options import takes
-from jcoexp.options.analyses import StateOptions
+from jcoexp.options.analyses import StateOptions, Use
 from jcoexp.pp.clusters import leiden, numbered, shared_neighbours
 from jcoexp.tl.downstream.layout import umap
-from jcoexp.tl.inputs import scores_of, some_cells
+from jcoexp.tl.inputs import NOUNS, scores_of, some_cells
 
 log = logging.getLogger("jcoexp")
 
@@ -25,9 +25,10 @@ UMAP_NEIGHBOURS = 15
 def module_clusters(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     """Cluster the cells by their module scores, and lay them out with UMAP (Song et al., 2021).
 
-    Each module's score is standardised. Leiden works on the graph of shared nearest neighbours,
-    and UMAP on the 15 nearest. Beyond ``max_cells``, both work on a sample: any other cell joins
-    the cluster of its nearest sampled cell, and lies between the nearest two.
+    Each module's score, or with ``use="programs"`` each program's usage, is standardised. Leiden
+    works on the graph of shared nearest neighbours, and UMAP on the 15 nearest. Beyond
+    ``max_cells``, both work on a sample: any other cell joins the cluster of its nearest sampled
+    cell, and lies between the nearest two.
 
     Returns
     -------
@@ -36,11 +37,18 @@ def module_clusters(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
 
     ``obs["sclm_cluster"]``, ``obsm["sclm_umap"]``
         The clusters and the layout.
+    ``uns["sclm_cluster"]``
+        The ``use`` that they were made with.
     """
     settings = StateOptions.parse(options)
     table = _states(adata, settings)
     clusters, places = table["cluster"].array, table[["umap1", "umap2"]].to_numpy()
-    slots = {"obs": {f"{settings.key}_cluster": clusters}, "obsm": {f"{settings.key}_umap": places}}
+    name = f"{settings.key}_cluster"
+    slots: dict[str, dict[str, Any]] = {
+        "obs": {name: clusters},
+        "obsm": {f"{settings.key}_umap": places},
+        "uns": {name: {"use": settings.use}},
+    }
     store(adata, slots, copy=False)
     return table
 
@@ -48,7 +56,7 @@ def module_clusters(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
 def _states(adata: ad.AnnData, settings: StateOptions) -> pd.DataFrame:
     from sklearn.neighbors import NearestNeighbors
 
-    scores = scores_of(adata, settings.key)
+    scores = scores_of(adata, settings.key, settings.use)
     if adata.n_obs <= UMAP_NEIGHBOURS:
         raise InputError(
             f"Clusters need more than {UMAP_NEIGHBOURS} cells; there are {adata.n_obs}."
@@ -76,11 +84,20 @@ def _states(adata: ad.AnnData, settings: StateOptions) -> pd.DataFrame:
     return table.set_axis(adata.obs_names.rename("cell"))
 
 
-def cell_states(adata: ad.AnnData, key: str) -> tuple[pd.DataFrame, np.ndarray]:
-    """``obs`` with the module clusters, and the layout: those stored, or else new ones, not stored."""
-    if f"{key}_cluster" in adata.obs and f"{key}_umap" in adata.obsm:
+def clustered_by(adata: ad.AnnData, key: str) -> Use | None:
+    """What the stored clusters were made from, if there are any."""
+    if f"{key}_cluster" not in adata.obs:
+        return None
+    return adata.uns.get(f"{key}_cluster", {}).get("use", "modules")
+
+
+def cell_states(adata: ad.AnnData, key: str, use: Use) -> tuple[pd.DataFrame, np.ndarray]:
+    """``obs`` with the clusters, and the layout: those stored, or else new ones, not stored."""
+    if clustered_by(adata, key) == use and f"{key}_umap" in adata.obsm:
         return adata.obs, np.asarray(adata.obsm[f"{key}_umap"])
-    log.info("Clustering the cells by their module scores. jx.tl.module_clusters would keep them.")
-    table = _states(adata, StateOptions(key=key))
+    settings = StateOptions.parse({"key": key, "use": use})
+    values = " ".join(NOUNS[use])
+    log.info(f"Clustering the cells by their {values}s. jx.tl.module_clusters would keep them.")
+    table = _states(adata, settings)
     obs = adata.obs.assign(**{f"{key}_cluster": table["cluster"].array})
     return obs, table[["umap1", "umap2"]].to_numpy()

@@ -1,7 +1,7 @@
 """Over-representation of gene sets in modules and other lists of genes."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from jcoexp._adata.record import is_record
 from jcoexp.errors import InputError, listing
 from jcoexp.options import takes
 from jcoexp.options.analyses import EnrichOptions
-from jcoexp.tl.inputs import named_lists
+from jcoexp.tl.inputs import NOUNS, lists_of, named_lists
 from jcoexp.tl.networks import degrees
 from jcoexp.tl.significance import adjusted
 
@@ -41,7 +41,7 @@ def enrich(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     Parameters
     ----------
     adata
-        Holds the modules or networks from which the lists and the background come.
+        Holds the modules, programs or networks from which the lists and the background come.
     **options
         The fields of `jcoexp.options.analyses.EnrichOptions`. ``gene_sets`` and ``lists`` may be
         mappings from names to genes, and ``lists`` a table with the columns ``group`` and
@@ -64,6 +64,10 @@ def enrich(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     """
     origin = getattr(options.get("lists"), "attrs", {})  # a table knows what it was ranked from
     settings = EnrichOptions.parse({k: origin[k] for k in origin.keys() & ORIGIN} | options)
+    if settings.use == "programs":
+        if settings.list_file or not _is_among(settings.lists, [None, "programs"]):
+            raise InputError("use='programs' chooses the lists. Leave out lists and list_file.")
+        settings = settings.model_copy(update={"lists": "programs"})
     key = settings.key or _result_key(adata, settings.list_file or settings.lists)
     source = settings.gene_sets
     sets = io.read_gmt(source, described=True) if isinstance(source, Path) else source
@@ -145,13 +149,18 @@ def _union(sets: Lists) -> pd.Index:
     return pd.Index(dict.fromkeys(chain.from_iterable(sets.values())), dtype=object)
 
 
+def _is_among(lists: Any, names: Iterable[str | None]) -> bool:
+    """Lists may be a table, which cannot be compared with a name."""
+    return isinstance(lists, str | None) and lists in names
+
+
 def _result_key(adata: ad.AnnData, lists: Any) -> str | None:
     """The result that the lists belong to. Lists of the user's own need none."""
     named = lists if isinstance(lists, str) else None
     if named in RANKINGS:
         return "cssn"
     present = [kind for kind in ("sclm", "cssn") if is_record(adata.uns.get(kind), kind)]
-    if named == "modules" or (lists is None and not present):
+    if named in NOUNS or (lists is None and not present):
         return "sclm"
     return present[0] if present else None
 
@@ -160,13 +169,13 @@ def _lists(adata: ad.AnnData, key: Any, settings: EnrichOptions) -> dict[str, li
     lists = settings.lists
     if lists is None and settings.list_file is None:
         lists = "variable_degree" if is_record(adata.uns.get(key), "cssn") else "modules"
-    if isinstance(lists, str) and lists in RANKINGS:
+    if _is_among(lists, RANKINGS):
         ranking = {"groupby": settings.groupby, "n_genes": settings.n_genes, "key": key}
         return named_lists(RANKINGS[lists](adata, **ranking))
     if unused := settings.model_fields_set & {"groupby", "n_genes"}:
         raise InputError(f"{min(unused)}= is for lists=variable_degree or hubs. Leave it out.")
-    if isinstance(lists, str) and lists == "modules":
-        return get.gene_lists(adata, key)
+    if _is_among(lists, NOUNS):
+        return lists_of(adata, key, lists)
     return named_lists(lists, settings.list_file)
 
 

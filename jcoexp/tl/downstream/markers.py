@@ -12,7 +12,7 @@ from jcoexp.devices import spans
 from jcoexp.errors import InputError
 from jcoexp.options import takes
 from jcoexp.options.analyses import MarkerOptions
-from jcoexp.tl.downstream.cell_states import module_clusters
+from jcoexp.tl.downstream.cell_states import cell_states, clustered_by, module_clusters
 from jcoexp.tl.inputs import expression_of, some_cells
 from jcoexp.tl.significance import adjusted
 
@@ -22,7 +22,8 @@ def cluster_markers(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     """The genes that are higher in each cluster than in the other cells, by Wilcoxon's rank sum.
 
     Counts are scaled to the median depth and logged. Clusters that were made from these very
-    values differ by construction, so their p-values rank the genes and prove nothing.
+    values differ by construction, so their p-values rank the genes and prove nothing. The stored
+    clusters are taken, unless ``use`` is passed and they were made with the other.
 
     Returns
     -------
@@ -32,8 +33,13 @@ def cluster_markers(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     """
     settings = MarkerOptions.parse(options)
     column = settings.groupby or f"{settings.key}_cluster"
-    if settings.groupby is None and column not in adata.obs:
-        module_clusters(adata, key=settings.key)
+    if settings.groupby is None:
+        stored = clustered_by(adata, settings.key)
+        if stored is None:
+            module_clusters(adata, key=settings.key, use=settings.use)
+        elif "use" in options and stored != settings.use:
+            obs = cell_states(adata, settings.key, settings.use)[0]
+            return markers_of(adata, obs, column, settings)
     return markers_of(adata, adata.obs, column, settings)
 
 

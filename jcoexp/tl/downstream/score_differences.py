@@ -20,7 +20,7 @@ log = logging.getLogger("jcoexp")
 
 @takes(ScoreComparisonOptions)
 def compare_scores(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
-    """Compare each module's score between groups of cells.
+    """Compare each module's score, or each program's usage, between groups of cells.
 
     Cells of one sample are not independent, so where there are several samples, the test is on
     their mean scores: a paired t-test if two or more hold both groups, and else Welch's. With
@@ -36,7 +36,7 @@ def compare_scores(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     from scipy import stats
 
     settings = ScoreComparisonOptions.parse(options)
-    scores, reference = scores_of(adata, settings.key), settings.reference
+    scores, reference = scores_of(adata, settings.key, settings.use), settings.reference
     codes, names = groups = labels(adata.obs, settings.groupby, "groupby")
     if len(names) < 2:
         raise InputError(

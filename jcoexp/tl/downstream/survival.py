@@ -1,4 +1,4 @@
-"""Survival in a bulk cohort, by a module's score."""
+"""Survival in a bulk cohort, by a module's score or a program's usage."""
 
 import logging
 import warnings
@@ -8,12 +8,14 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
-from jcoexp import get
 from jcoexp._adata.columns import require_key, require_none
+from jcoexp._adata.logged import Logged
 from jcoexp.errors import InputError, listing
+from jcoexp.get.program_table import some_programs
 from jcoexp.options import takes
 from jcoexp.options.analyses import SurvivalOptions
-from jcoexp.tl.inputs import expression_of, named_lists, opened, require_module
+from jcoexp.options.new_data import UsageOptions
+from jcoexp.tl.inputs import expression_of, lists_of, named_lists, opened, require_module, use_of
 from jcoexp.tl.modules.scores import module_scores
 from jcoexp.tl.significance import adjusted
 
@@ -28,6 +30,10 @@ def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
 
     The samples with an outcome get the mean of their standardised log values, and the top 30% are compared
     with the bottom 30% (Song et al., 2021). This needs lifelines: install ``jcoexp[survival]``.
+
+    A program is scored by its usage if the cohort holds counts, fitted as by `score_programs` but
+    with no penalty, which would tie samples at zero. In other values its score is the mean of its
+    members, standardised and weighted by their signed loadings.
 
     Parameters
     ----------
@@ -52,16 +58,29 @@ def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
             'Survival needs lifelines: pip install ".[survival]" in the checkout.'
         ) from error
 
-    if settings.lists is None and settings.list_file is None:
-        lists = get.gene_lists(adata, settings.key)
+    key, programs = settings.key, None
+    if settings.lists is not None or settings.list_file is not None:
+        lists = lists_of(named_lists(settings.lists, settings.list_file), key, settings.use)
+    elif "programs" in {settings.use, use_of(adata, key, settings.module)}:
+        programs = some_programs(adata, key)
+        lists = programs.members()
     else:
-        lists = named_lists(settings.lists, settings.list_file)
+        lists = lists_of(adata, key, "modules")
     if settings.module is not None:
         require_module(lists, settings.module)
         lists = {settings.module: lists[settings.module]}
     bulk = _cohort(adata if settings.bulk is None else opened(settings.bulk), settings)
     time, event, known = _outcomes(bulk.obs, settings)
-    scores, coverage = _covered(bulk[known], lists, settings)
+    cohort = bulk[known]
+    expression = expression_of(cohort, key)
+    lists = _covered(cohort, lists, expression, settings)
+    loadings = None if programs is None else programs.loadings
+    scores, coverage = module_scores(cohort, lists, expression, loadings)
+    coverage = coverage[["genes", "found"]]
+    if programs is not None and settings.bulk is None:
+        scores = programs.usage.loc[known, list(lists)]
+    elif programs is not None:
+        scores = _usages(cohort, adata, key, expression, scores)
 
     rows, curves = [], {}
     for module, score in scores.items():
@@ -123,12 +142,12 @@ def _outcomes(
 
 
 def _covered(
-    bulk: ad.AnnData, lists: dict[str, list[str]], settings: SurvivalOptions
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The scores and coverage of the modules that the cohort has enough genes of."""
+    bulk: ad.AnnData, lists: dict[str, list[str]], expression: Logged, settings: SurvivalOptions
+) -> dict[str, list[str]]:
+    """The modules that the cohort has enough genes of."""
     if not lists:
         raise InputError("There is no module to test.")
-    spread = expression_of(bulk, settings.key).moments(np.arange(bulk.n_vars))[1]
+    spread = expression.moments(np.arange(bulk.n_vars))[1]
     varying = bulk.var_names[spread > 0]
     found = {name: int(varying.isin(genes).sum()) for name, genes in lists.items()}
     needed = {
@@ -150,9 +169,20 @@ def _covered(
         )
     if thin:
         log.warning(f"{problem}. They are not tested.")
-    covered = {name: genes for name, genes in lists.items() if name not in thin}
-    scores, coverage = module_scores(bulk, covered, expression_of(bulk, settings.key))
-    return scores, coverage[["genes", "found"]]
+    return {name: genes for name, genes in lists.items() if name not in thin}
+
+
+def _usages(
+    bulk: ad.AnnData, fitted: ad.AnnData, key: str, expression: Logged, weighted: pd.DataFrame
+) -> pd.DataFrame:
+    """The usages of the programs that have ``weighted`` scores; or those, if there are no counts."""
+    from jcoexp.tl.modules.usages import program_usages  # loads the samplers
+
+    if expression.values.flaw or not expression.values.linear:
+        log.info("The cohort holds no counts, so programs are scored by their loadings.")
+        return weighted
+    settings = UsageOptions(fitted=fitted, key=key, batch_key=None, layer=expression.values.layer)
+    return program_usages(bulk, fitted, settings, shrink=False)[0][weighted.columns]
 
 
 def _extremes(score: np.ndarray, fraction: float, module: str) -> tuple[np.ndarray, np.ndarray]:

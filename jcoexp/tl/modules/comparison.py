@@ -10,12 +10,11 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
-from jcoexp import get
 from jcoexp._adata.columns import labels
 from jcoexp.errors import InputError, listing
 from jcoexp.options import takes
-from jcoexp.options.analyses import ModuleComparisonOptions
-from jcoexp.tl.inputs import batch_column, expression_of, opened, setting, some_cells
+from jcoexp.options.analyses import ModuleComparisonOptions, Use
+from jcoexp.tl.inputs import batch_column, expression_of, lists_of, opened, setting, some_cells
 from jcoexp.tl.modules.preservation import module_preservation
 
 log = logging.getLogger("jcoexp")
@@ -40,6 +39,9 @@ def compare_modules(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     *program* is a branch of the average-linkage dendrogram, cut at ``min_jaccard``, that has
     modules of two or more fits. It is *common* if it has some of every fit.
 
+    With ``use="programs"``, the lists of genes of each fit's programs take the place of its
+    modules, and the branches are named B1, B2, … to tell them from those.
+
     Returns
     -------
     A row for each fit and module: ``fit``, ``module``, ``n_genes``, ``specific``, the ``nearest``
@@ -51,7 +53,7 @@ def compare_modules(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     """
     settings = ModuleComparisonOptions.parse(options)
     fits = _fits(adata, settings)
-    genes, member = _membership(fits, settings.key)
+    genes, member = _membership(fits, settings.key, settings.use)
     table = member.columns.to_frame(index=False).assign(n_genes=member.sum().to_numpy())
     home = table["fit"].to_numpy()
 
@@ -82,7 +84,7 @@ def compare_modules(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
         pd.DataFrame(values, columns=f"{measure}: " + names)
         for measure, values in {"correlation": correlation, "jaccard": jaccard}.items()
     ]
-    programs = _programs(member, jaccard, settings.min_jaccard, len(fits))
+    programs = _programs(member, jaccard, settings, len(fits))
     return pd.concat([table, coherence, programs, *squares], axis=1)
 
 
@@ -119,12 +121,12 @@ def _fits(adata: ad.AnnData, settings: ModuleComparisonOptions) -> dict[str, ad.
     return {settings.label: adata} | {name: opened(fit) for name, fit in named}
 
 
-def _membership(fits: dict[str, ad.AnnData], key: str) -> tuple[pd.Index, pd.DataFrame]:
+def _membership(fits: dict[str, ad.AnnData], key: str, use: Use) -> tuple[pd.Index, pd.DataFrame]:
     """The genes of any module that all fits measured, and a mask of those × modules."""
     lists = {
         (name, module): genes
         for name, fit in fits.items()
-        for module, genes in get.gene_lists(fit, key).items()
+        for module, genes in lists_of(fit, key, use).items()
     }
     if len(lists) < 2:
         raise InputError(f"The results have {len(lists)} modules in all; a comparison needs two.")
@@ -179,15 +181,18 @@ def _unit(columns: np.ndarray) -> np.ndarray:
     return columns / np.where(lengths > 1e-9, lengths, np.inf)
 
 
-def _programs(member: pd.DataFrame, jaccard: np.ndarray, cut: float, n_fits: int) -> pd.DataFrame:
+def _programs(
+    member: pd.DataFrame, jaccard: np.ndarray, settings: ModuleComparisonOptions, n_fits: int
+) -> pd.DataFrame:
     from scipy.cluster import hierarchy
 
-    branch = hierarchy.fcluster(dendrogram(jaccard), 1 - cut, "distance")
+    branch = hierarchy.fcluster(dendrogram(jaccard), 1 - settings.min_jaccard, "distance")
+    letter = "B" if settings.use == "programs" else "P"
     blank = {"program": None, "common": False, "program_genes": None}
     table = pd.DataFrame(blank, range(len(branch)))
     for number in pd.unique(branch):
         by_fit = member.loc[:, branch == number].T.groupby("fit").any()
         if len(by_fit) > 1:
-            name, shared = f"P{table['program'].nunique() + 1}", member.index[by_fit.all()]
+            name, shared = f"{letter}{table['program'].nunique() + 1}", member.index[by_fit.all()]
             table.loc[branch == number] = name, len(by_fit) == n_fits, ", ".join(shared)
     return table

@@ -10,10 +10,10 @@ from scipy import linalg
 from jcoexp._adata.columns import name_fractions
 from jcoexp._adata.logged import Logged
 from jcoexp._adata.samples import read_samples
-from jcoexp.get.module_table import ModuleSource, gene_lists
+from jcoexp.get.module_table import ModuleSource
 from jcoexp.options import takes
 from jcoexp.options.new_data import PreservationOptions
-from jcoexp.tl.inputs import some_cells
+from jcoexp.tl.inputs import lists_of, some_cells
 from jcoexp.tl.modules.scores import coverage_of, membership
 from jcoexp.tl.significance import adjusted
 
@@ -61,7 +61,7 @@ def module_preservation(adata: ad.AnnData, modules: ModuleSource, **options: Any
     """
     settings = PreservationOptions.parse(options)
     lists, batch = (
-        gene_lists(modules, settings.key),
+        lists_of(modules, settings.key, settings.use),
         read_samples(adata, settings.batch_key, "batch_key").codes,
     )
     expression = Logged.of(adata, settings.layer, settings.size_factor_key)

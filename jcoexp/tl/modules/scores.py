@@ -73,15 +73,21 @@ def score_modules(
 
 
 def module_scores(
-    adata: ad.AnnData, lists: dict[str, list[str]], expression: Logged
+    adata: ad.AnnData,
+    lists: dict[str, list[str]],
+    expression: Logged,
+    loadings: pd.DataFrame | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Cells × modules, and the modules' coverage."""
+    """Cells × modules, and the modules' coverage. ``loadings``, genes × modules, weight the mean."""
     genes, member = membership(adata, lists)
 
     mean, spread = expression.moments(genes)
     member = member * (spread > 0)[:, None]
     coverage = coverage_of(lists, member)
-    weights = member / np.where(spread > 0, spread, 1)[:, None] / np.maximum(member.sum(axis=0), 1)
+    if loadings is not None:
+        member = member * loadings.loc[adata.var_names[genes], list(lists)].to_numpy()
+    totals = np.abs(member).sum(axis=0)
+    weights = member / np.where(spread > 0, spread, 1)[:, None] / np.where(totals > 0, totals, 1)
     blocks = [expression.read(cells, genes) @ weights for cells in expression.spans]
     scores = pd.DataFrame(np.vstack(blocks) - mean @ weights, adata.obs_names, list(lists))
     scores.loc[:, coverage["found"] == 0] = np.nan

@@ -11,7 +11,7 @@ from jcoexp._adata.record import store
 from jcoexp.errors import InputError
 from jcoexp.options import takes
 from jcoexp.options.edges import ConnectivityOptions
-from jcoexp.tl.inputs import named_lists
+from jcoexp.tl.inputs import lists_of, named_lists
 
 
 @takes(ConnectivityOptions)
@@ -36,9 +36,10 @@ def module_connectivity(adata: ad.AnnData, modules: Any = None, **options: Any) 
     settings = ConnectivityOptions.parse(options)
     networks = get.networks(adata, settings.key)
     if settings.list_file is None and (modules is None or isinstance(modules, ad.AnnData)):
-        lists = get.gene_lists(adata if modules is None else modules, settings.modules_key)
+        source: Any = adata if modules is None else modules
     else:
-        lists = named_lists(modules, settings.list_file)
+        source = named_lists(modules, settings.list_file)
+    lists = lists_of(source, settings.modules_key, settings.use)
     members = np.array([networks.genes.isin(genes) for genes in lists.values()], bool)
     sizes = members.reshape(len(lists), len(networks.genes)).sum(axis=1)
     if not (sizes > 1).any():
