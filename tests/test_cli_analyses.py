@@ -24,6 +24,7 @@ def files(fitted, tmp_path, monkeypatch):
         ("module_clusters", {"resolution": 1.0}),
         ("cluster_markers", {"groupby": "batch"}),
         ("compare_scores", {"groupby": "cell_type"}),
+        ("compare_scores", {"groupby": "cell_type", "use": "programs"}),
         ("compare_modules", {"others": "half.h5ad", "label": "whole"}),
         ("survival", {"bulk": "half.h5ad", "module": "M1"}),
     ],

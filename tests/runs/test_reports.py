@@ -45,6 +45,10 @@ def test_a_page_is_self_contained_and_names_stay_text(fitted, tmp_path):
     assert all(picture.startswith(b"\x89PNG") for picture in page.pictures)
     for name in ("gene", "type", "term"):
         assert MARKUP + name in page.text
+    programs, section = jx.get.programs(fitted), page.text.partition("genes in a program")[2]
+    assert ", ".join(programs.gene_lists()["P2"]) in section
+    support = "\n".join(f"{value:.4g}" for value in programs.support.loc["P2"].round(2))
+    assert support in section.partition("Support by dataset")[2]
 
 
 def test_a_part_that_cannot_be_made_is_named(fitted, tmp_path):
@@ -59,11 +63,13 @@ def test_a_part_that_cannot_be_made_is_named(fitted, tmp_path):
 def test_fits_with_no_edge_and_no_module_are_reported(fitted, tmp_path):
     fitted.uns["cssn"]["threshold"] = 0.999
     fitted.var["module"] = pd.Categorical([None] * fitted.n_vars)
+    del fitted.uns["sclm"]["programs"]
     jx.write(fitted, tmp_path / "fit.h5ad")
     assert main(["report", str(tmp_path / "fit.h5ad")]) == 0
     page = Page(tmp_path / "fit.html")
     assert "No cell has an edge" in page.text
     assert "No modules were found" in page.text
+    assert "Programs" not in page.text
 
 
 def test_a_sweep_is_reported_with_its_failures(config):

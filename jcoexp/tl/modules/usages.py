@@ -1,7 +1,6 @@
 """``jx.tl.score_programs``."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 import anndata as ad
@@ -31,6 +30,9 @@ from jcoexp.tl.modules.scores import coverage_of, membership
 from jcoexp.tl.modules.stored_fit import analysed_genes, stored_settings
 
 log = logging.getLogger("jcoexp")
+
+UNUSED_PARTS = {"sampler": "hmc", "prior": "auto", "constraint": None}
+"""These only move z, which is held at its stored and already constrained value."""
 
 
 @takes(UsageOptions)
@@ -89,7 +91,7 @@ def program_usages(
     """Cells × programs, and the programs' coverage. Without ``shrink``, β has no penalty."""
     key, programs = settings.key, some_programs(fitted, settings.key)
     record, backend = fitted.uns[key], backend_for(settings)
-    fit = stored_settings(fitted, key, {})
+    fit = stored_settings(fitted, key, UNUSED_PARTS)
     own = key in adata.uns and _same_fit(adata, key, fitted, key)
     reading = {
         "layer": settings.layer or (fit.layer if own else None),
@@ -127,10 +129,8 @@ def program_usages(
     z = stored("z") * scale * seen
     state = _first_state(counts, z, stored("dispersion"), effects, factors, record)
 
-    # The stored z is the constrained one already.
-    model = replace(Model.from_options(fit), constraint=None).with_covariates(effects.shape[1])
-    given = None if fit.penalty_strength is None else np.mean(record["penalty_strength"])
-    cells, shared = _fitted_state(model, counts, state, given if shrink else np.zeros(()))
+    model = Model.from_options(fit).with_covariates(effects.shape[1])
+    cells, shared = _fitted_state(model, counts, state, shrink)
     found = Parameters(
         cells.alpha, cells.beta[:, : z.shape[1]], shared.dispersion, shared.intercept
     )
@@ -199,11 +199,16 @@ def _first_state(
     return state
 
 
-def _fitted_state(model: Model, counts: Counts, state: State, strength: Any) -> State:
-    """As in a fit: a first pass sets the median cell's β to zero and, if it is None, λ by the noise."""
+def _fitted_state(model: Model, counts: Counts, state: State, shrink: bool) -> State:
+    """As in a fit, a first pass sets the median cell's β to zero and λ by the noise.
+
+    λ is at most the fit's. It is less with fewer genes or counts, where that would zero most β.
+    """
+    most = state.shared.strength * shrink
     state = fit_cells(model, counts, state, new_datasets=True)
     with counts.backend.active():
         given = counts.backend.on_first((model, state))
         sums = counts.cohort({}).reduce(update_cells, *given)[0]
-        state = jax.device_get(penalised(*given, sums, counts.backend.on_first(strength)))
-    return fit_cells(model, counts, state, new_datasets=True)
+        cells, shared = jax.device_get(penalised(*given, sums, None))
+    shared = shared._replace(strength=np.minimum(shared.strength, most))
+    return fit_cells(model, counts, State(cells, shared), new_datasets=True)
