@@ -103,7 +103,7 @@ def expression_of(adata: ad.AnnData, key: str, layer: str | None = None) -> Logg
 
 def use_of(adata: ad.AnnData, key: str, name: str | None) -> Use:
     """Whether a name is a program's, as P3 is unless `score_modules` scored a list of that name."""
-    scored = name in adata.obsm.get(f"{key}_scores", pd.DataFrame())
+    scored = name in getattr(adata.obsm.get(f"{key}_scores"), "columns", [])
     return "programs" if re.fullmatch(r"P\d+", str(name)) and not scored else "modules"
 
 
@@ -121,7 +121,7 @@ def scores_of(adata: ad.AnnData, key: str, use: Use = "modules") -> pd.DataFrame
     Or cells × programs: the usages of the fit, or those that `score_programs` stored.
     """
     if UseOptions.parse({"use": use}).use == "programs":
-        usage = adata.obsm.get(f"{key}_usage")
+        usage: Any = adata.obsm.get(f"{key}_usage")
         if usage is None or not usage.shape[1]:
             usage = some_programs(adata, key).usage
         return usage.dropna(axis=1, how="all")

@@ -265,5 +265,7 @@ def test_commands_and_configs(fitted, tmp_path, monkeypatch):
         {"name": "score_programs", "fitted": "fit.h5ad"},
         {"name": "compare_scores", "groupby": "batch", "use": "programs"},
     ]
-    run_steps(plan_steps(analyses, [], {}), Outcome(unfitted(fitted), "none", {}, None, {}), tmp_path)
+    run_steps(
+        plan_steps(analyses, [], {}), Outcome(unfitted(fitted), "none", {}, None, {}), tmp_path
+    )
     np.testing.assert_allclose(jx.io.read_table("compare_scores.csv")["mean"], means)

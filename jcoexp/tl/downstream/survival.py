@@ -74,13 +74,20 @@ def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     cohort = bulk[known]
     expression = expression_of(cohort, key)
     lists = _covered(cohort, lists, expression, settings)
-    loadings = None if programs is None else programs.loadings
-    scores, coverage = module_scores(cohort, lists, expression, loadings)
-    coverage = coverage[["genes", "found"]]
-    if programs is not None and settings.bulk is None:
-        scores = programs.usage.loc[known, list(lists)]
-    elif programs is not None:
-        scores = _usages(cohort, adata, key, expression, scores)
+    if programs is None:
+        scores, coverage = module_scores(cohort, lists, expression)
+    elif settings.bulk is None:
+        scores = programs.usage[known]
+        coverage = module_scores(cohort, lists, expression)[1]
+    elif expression.values.flaw or not expression.values.linear:
+        log.info("The cohort holds no counts, so programs are scored by their loadings.")
+        scores, coverage = module_scores(cohort, lists, expression, programs.loadings)
+    else:
+        from jcoexp.tl.modules.usages import program_usages  # loads the samplers
+
+        pooled = UsageOptions(fitted=adata, key=key, batch_key=None, layer=expression.values.layer)
+        scores, coverage = program_usages(cohort, adata, pooled, shrink=False)
+    scores, coverage = scores[list(lists)], coverage[["genes", "found"]]
 
     rows, curves = [], {}
     for module, score in scores.items():
@@ -170,19 +177,6 @@ def _covered(
     if thin:
         log.warning(f"{problem}. They are not tested.")
     return {name: genes for name, genes in lists.items() if name not in thin}
-
-
-def _usages(
-    bulk: ad.AnnData, fitted: ad.AnnData, key: str, expression: Logged, weighted: pd.DataFrame
-) -> pd.DataFrame:
-    """The usages of the programs that have ``weighted`` scores; or those, if there are no counts."""
-    from jcoexp.tl.modules.usages import program_usages  # loads the samplers
-
-    if expression.values.flaw or not expression.values.linear:
-        log.info("The cohort holds no counts, so programs are scored by their loadings.")
-        return weighted
-    settings = UsageOptions(fitted=fitted, key=key, batch_key=None, layer=expression.values.layer)
-    return program_usages(bulk, fitted, settings, shrink=False)[0][weighted.columns]
 
 
 def _extremes(score: np.ndarray, fraction: float, module: str) -> tuple[np.ndarray, np.ndarray]:

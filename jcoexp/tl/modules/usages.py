@@ -207,8 +207,8 @@ def _fitted_state(model: Model, counts: Counts, state: State, shrink: bool) -> S
     most = state.shared.strength * shrink
     state = fit_cells(model, counts, state, new_datasets=True)
     with counts.backend.active():
-        given = counts.backend.on_first((model, state))
-        sums = counts.cohort({}).reduce(update_cells, *given)[0]
-        cells, shared = jax.device_get(penalised(*given, sums, None))
+        model, state = counts.backend.on_first((model, state))
+        sums = counts.cohort({}).reduce(update_cells, model, state)[0]
+        cells, shared = jax.device_get(penalised(model, state, sums, None))
     shared = shared._replace(strength=np.minimum(shared.strength, most))
     return fit_cells(model, counts, State(cells, shared), new_datasets=True)
