@@ -117,7 +117,9 @@ def differences(backend: Backend) -> Iterator[Difference]:
     chosen = [sclm.choose_modules(counts, [4], paper) for counts in both]
     published = [choice.modules for choice in chosen]
     adaptive = [sclm.find_modules(counts).modules for counts in both]
-    yield Difference("scLM proposals", _proposal_gap(both, chosen[0].fit, paper.replace(n_transitions=1)), 1e-4)
+    yield Difference(
+        "scLM proposals", _proposal_gap(both, chosen[0].fit, paper.replace(n_transitions=1)), 1e-4
+    )
     for method, fits in {"paper": published, "adaptive": adaptive}.items():
         here, there = (np.equal.outer(each, each) for each in fits)
         yield Difference(f"scLM pairs regrouped, {method}", np.triu(here != there).sum(), 0)
@@ -128,10 +130,14 @@ def _proposal_gap(both: list[sclm.Counts], fit: sclm.Fit, options: FitOptions) -
     moves = []
     for counts in both:
         with counts.backend.active():
-            algorithm, state = counts.backend.on_first((from_options(len(fit.used), options), fit.state))
+            algorithm, state = counts.backend.on_first(
+                (from_options(len(fit.used), options), fit.state)
+            )
             data = counts.cohort({})
             state, surrogate = algorithm.expand(state, data)
-            moves.append(np.asarray(algorithm.draw(jax.random.key(0), state, data, surrogate, 1)[1].z[0]))
+            moves.append(
+                np.asarray(algorithm.draw(jax.random.key(0), state, data, surrogate, 1)[1].z[0])
+            )
     start = np.asarray(fit.state.shared.position, moves[0].dtype)
     here, there = ((z != start).any(axis=1) for z in moves)
     if (here != there).mean() > 0.1:  # more than rounding flips

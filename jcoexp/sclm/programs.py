@@ -17,7 +17,7 @@ class FittedPrograms(NamedTuple):
     """What a fit's z and β need to be read as programs."""
 
     unit: np.ndarray
-    """Each program's β in a typical cell that uses it, Σ β² / Σ |β|. There its usage is 1."""
+    """Each program's β in a typical cell that uses it, Σ |β|³ / Σ β². There its usage is 1."""
     usage: np.ndarray
     """Cells × programs."""
     baseline: np.ndarray
@@ -47,7 +47,7 @@ def describe_programs(fit: Fit, batch: np.ndarray, residuals: Residuals) -> Fitt
     baseline = np.log(np.average(np.exp(levels), axis=0, weights=np.bincount(batch)))
     z = np.asarray(fit.z)
     beta = with_dataset_shifts(fit.parameters, z, batch, baseline)
-    unit = (beta**2).sum(axis=0) / (np.abs(beta).sum(axis=0) + 1e-30)
+    unit = (np.abs(beta) ** 3).sum(axis=0) / ((beta**2).sum(axis=0) + 1e-30)
     unit = np.where(unit > 0, unit, 1)
     return FittedPrograms(unit, beta / unit, baseline, support(z, residuals, len(levels)))
 
@@ -77,7 +77,7 @@ def support(z: np.ndarray, residuals: Residuals, n_batches: int) -> np.ndarray:
     """Regress each dataset's correlations on the programs' l lᵀ, without the diagonal."""
     loadings = (z * residuals.slope[:, None]).astype(np.float32)
     gram = (loadings.T @ loadings) ** 2 - (loadings**2).T @ loadings**2
-    scale = np.sqrt(np.maximum(np.diagonal(gram), 1e-30))
+    scale = np.sqrt(np.maximum(np.diagonal(gram), 1e-12))
     inverse = np.linalg.pinv(gram / np.outer(scale, scale), 1e-4, hermitian=True) / scale[:, None]
     shares = ((residuals.values @ loadings) ** 2 - residuals.values**2 @ loadings**2) @ inverse
     found = np.full((n_batches, z.shape[1]), np.nan)

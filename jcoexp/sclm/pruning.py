@@ -26,7 +26,9 @@ def without_noise(state: State, triangles: np.ndarray) -> State:
     kept = explained >= min(edge, explained.max())
     if kept.all():
         return state
-    place = np.eye(len(kept), len(used))[np.cumsum(kept) - 1] * kept[:, None]  # kept axes come first
+    place = (
+        np.eye(len(kept), len(used))[np.cumsum(kept) - 1] * kept[:, None]
+    )  # kept axes come first
     return State(
         cells._replace(beta=cells.beta[:, used] @ axes @ place),
         shared._replace(position=z @ place, free=np.append(shared.free[0], place.any(axis=0))),

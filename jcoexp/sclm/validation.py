@@ -37,14 +37,26 @@ def state_at(
     learned: dict[str, Any],
 ) -> State:
     """The state, on the host, that has these values. Every cell weighs the same."""
-    alpha, beta, dispersion = map(np.asarray, (parameters.alpha, parameters.beta, parameters.dispersion))
+    alpha, beta, dispersion = map(
+        np.asarray, (parameters.alpha, parameters.beta, parameters.dispersion)
+    )
     free, intercept, genes = np.append(1.0, z.any(axis=0)), 0 * dispersion, np.ones(len(z))
     if parameters.intercept is not None:
         intercept = np.asarray(parameters.intercept)
         z = np.column_stack([z, 0 * genes, np.asarray(parameters.effects)])
         beta = np.column_stack([beta, np.ones(len(beta)), counts.all_covariates])
     free = np.pad(free, (0, z.shape[1] + 1 - len(free)))
-    shared: Any = z, dispersion, intercept, genes / 2, 0 * genes, learned, strength, 0 * strength + 1, free
+    shared: Any = (
+        z,
+        dispersion,
+        intercept,
+        genes / 2,
+        0 * genes,
+        learned,
+        strength,
+        0 * strength + 1,
+        free,
+    )
     return State(CellState(alpha, beta, 0 * alpha), SharedState(*shared))  # type: ignore[arg-type]
 
 
@@ -59,7 +71,11 @@ def fit_cells(model: Model, counts: Counts, state: State, *, new_datasets: bool 
         data, (model, state) = counts.cohort({}), counts.backend.on_first((model, state))
         for _ in range(CELL_ROUNDS):
             sums, cells = data.reduce(cell_step.update_cells, model, state)
-            shared = gene_step.step_parameters(model, state.shared, sums) if new_datasets else state.shared
+            shared = (
+                gene_step.step_parameters(model, state.shared, sums)
+                if new_datasets
+                else state.shared
+            )
             state = State(cells, shared)
     return jax.device_get(state)
 
@@ -104,11 +120,15 @@ def mixing(
         state, surrogate = algorithm.expand(state, data)
         for first, second in jax.random.split(jax.random.key(seed), (n_chains, 2)):
             noise = generator.standard_normal((*surrogate.centre.shape, 1))
-            position = np.asarray(state.shared.position) + SPREAD * (surrogate.scale @ noise)[..., 0]
+            position = (
+                np.asarray(state.shared.position) + SPREAD * (surrogate.scale @ noise)[..., 0]
+            )
             start = State(state.cells, state.shared._replace(position=backend.on_first(position)))
             start = algorithm.draw(first, start, data, surrogate, WARM_UP, ADAPTATION_RATE)[0]
             began = time.perf_counter()
-            chains.append(jax.device_get(algorithm.draw(second, start, data, surrogate, n_draws)[1]))
+            chains.append(
+                jax.device_get(algorithm.draw(second, start, data, surrogate, n_draws)[1])
+            )
             seconds += time.perf_counter() - began
         draws, acceptance, divergences = map(np.array, zip(*chains, strict=True))
         varying = np.asarray(state.shared.free[1:] > 0)

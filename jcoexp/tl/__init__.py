@@ -17,7 +17,7 @@ _MODULES = {
     "modules.scores": ["score_modules"],
     "modules.usages": ["score_programs"],
     "modules.preservation": ["module_preservation"],
-    "modules.baselines": ["wgcna_modules", "csn_modules"],
+    "modules.baselines": ["wgcna_modules", "csn_modules", "pca_programs"],
     "modules.comparison": ["compare_modules"],
     "downstream.enrichment": ["enrich"],
     "downstream.cell_states": ["module_clusters"],

@@ -25,7 +25,7 @@ def drawn(plot, *args, **options):
 
 
 def error(found, expected):
-    """The largest root mean square difference of a program. Usages have a spread of about 0.8."""
+    """The largest root mean square difference of a program."""
     return np.sqrt(((found - expected) ** 2).mean(skipna=False)).max(skipna=False)
 
 

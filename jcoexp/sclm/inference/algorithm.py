@@ -6,7 +6,7 @@ streams them, and then `jcoexp.sclm.fit` calls the same functions from a loop on
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import equinox as eqx
@@ -33,15 +33,17 @@ TOLERANCES = {"paper": 1e-5, "adaptive": 3e-4}
 """In nats a count. k-means needs the axes of z settled, so the published method's is finer."""
 
 
-class EM(eqx.Module):
-    """The algorithm for one model. `em` makes it."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class EM:
+    """The algorithm for one model. `em` makes it. It hashes by identity, so its methods can be jitted."""
 
     model: Model
     used: Float[Array, " latent"]
     """1 for each dimension of z, then 0 for any that only pad it."""
-    method: str = eqx.field(static=True)
-    n_draws: int = eqx.field(static=True)
-    tolerance: float = eqx.field(static=True)
+    method: str = field(metadata={"static": True})
+    n_draws: int = field(metadata={"static": True})
+    tolerance: float = field(metadata={"static": True})
 
     def init(self, key: PRNGKeyArray, data: Cohort, penalty_strength: Any = None) -> State:
         """The first state, which is the same for every ``key``. λ is by default set from the noise."""
@@ -53,7 +55,11 @@ class EM(eqx.Module):
         for _ in range(CELL_STEPS):
             sums, cells = data.reduce(cell_step.update_cells, model, state)
             state = State(cells, gene_step.step_parameters(model, state.shared, sums))
-        return penalised(model, state, sums, penalty_strength)
+        by_noise = penalty_strength is None
+        strength = jnp.full(
+            len(start.weight), 0 if by_noise else penalty_strength, start.weight.dtype
+        )
+        return penalised(model, state, sums, strength, by_noise)
 
     def step(self, key: PRNGKeyArray, state: State, data: Cohort) -> tuple[State, RoundInfo]:
         """One round: a proximal step of α and β, a scoring step of θ and γ, and a draw of z."""
@@ -171,7 +177,11 @@ def em(n_latent: int, *, width: int | None = None, **options: Any) -> EM:
     ((150, 2), (40, 2), (5,))
     """
     settings = FitOptions.parse(options)
-    for name, where in {"penalty_strength": "init or run", "max_rounds": "run", "seed": "a key"}.items():
+    for name, where in {
+        "penalty_strength": "init or run",
+        "max_rounds": "run",
+        "seed": "a key",
+    }.items():
         if name in options:
             raise InputError(f"{name} is no option of em, since it is given to {where}.")
     return from_options(n_latent, settings, width)
@@ -225,16 +235,22 @@ def _learn_likelihood(model: Model, state: State, data: Cohort) -> State:
     before, sums = data.reduce(cell_step.option_sums, model, state)[0]
 
     def at(options: Any) -> State:
-        return state._replace(shared=shared._replace(learned=shared.learned | {"likelihood": options}))
+        return state._replace(
+            shared=shared._replace(learned=shared.learned | {"likelihood": options})
+        )
 
-    new = {k: old[k] + gene_step.scoring_step(*(shared.weight[:, None] * sums[k]).sum(0)) for k in old}
+    new = {
+        k: old[k] + gene_step.scoring_step(*(shared.weight[:, None] * sums[k]).sum(0)) for k in old
+    }
     after = data.reduce(cell_step.option_sums, model, at(new))[0][0]
     helped = (shared.weight * after.minus(before).sum(axis=1)).sum() > 0
     return at({name: jnp.where(helped, new[name], old[name]) for name in old})
 
 
 @compiled
-def _summary(model: Model, state: State, surrogate: Any, draws: Any) -> tuple[State, dict[str, Any]]:
+def _summary(
+    model: Model, state: State, surrogate: Any, draws: Any
+) -> tuple[State, dict[str, Any]]:
     """The state at the posterior mean, and the fields of a `Fit` that come from the draws."""
     (z, acceptance, divergences), (cells, shared) = draws, state
     n_latent = model.n_latent(z)

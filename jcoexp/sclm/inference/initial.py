@@ -44,7 +44,9 @@ def first_state(
     z, slope = start.axes[:, : len(used)] * used[None], start.slope[:, None]
     if model.n_known:  # the axes are of residuals, and become changes of the log mean
         z = varimax(z) * slope / (slope**2 + 0.1 * jnp.median(slope) ** 2 + 1e-12)
-        z = jnp.clip(z / (jnp.sqrt((z**2).mean(axis=0, keepdims=True)) + 1e-12), -FARTHEST, FARTHEST)
+        z = jnp.clip(
+            z / (jnp.sqrt((z**2).mean(axis=0, keepdims=True)) + 1e-12), -FARTHEST, FARTHEST
+        )
     own = start.beta[: len(used)] * used
     beta, level = jnp.tile(own, (len(batch), 1)), start.intercept + (z @ own)[None]
     alpha = jnp.log(totals) - jax.nn.logsumexp(level, axis=1)[batch]
@@ -68,16 +70,15 @@ def first_state(
 
 
 @compiled
-def penalised(model: Model, state: State, sums: GeneSums, strength: Any) -> State:
-    """Set λ, by default from the noise. With intercepts, also make the median cell's β zero."""
+def penalised(model: Model, state: State, sums: GeneSums, strength: Array, by_noise: Any) -> State:
+    """Set λ, to ``strength`` or ``by_noise``. With intercepts, also make the median cell's β zero."""
     cells, shared = state
-    if strength is None:
-        # For a dimension that explains nothing, a cell's slope in β has this variance.
-        noise = sums.curvature[:, 0].sum(axis=1) / jnp.maximum(sums.n_cells, 1)
-        strength = NOISE_MULTIPLE * jnp.sqrt(noise)
+    # For a dimension that explains nothing, a cell's slope in β has this variance.
+    noise = sums.curvature[:, 0].sum(axis=1) / jnp.maximum(sums.n_cells, 1)
+    strength = jnp.where(by_noise, NOISE_MULTIPLE * jnp.sqrt(noise), strength)
     if model.n_known:
         median = shared.free[1:] * jnp.median(cells.beta[:: 1 + len(cells.beta) // 2**14], axis=0)
         cells = cells._replace(beta=cells.beta - median[None])
         moved = (model.z(shared.position) @ median)[None]
         shared = shared._replace(intercept=shared.intercept + moved)
-    return State(cells, shared._replace(strength=0 * shared.strength + strength))
+    return State(cells, shared._replace(strength=strength))

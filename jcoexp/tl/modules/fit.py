@@ -25,6 +25,7 @@ ONLY_FOR = {
     "covariates": "adaptive",
     "n_latent": "adaptive",
     "n_resamples": "adaptive",
+    "grouping": "adaptive",
     "module_range": "paper",
 }
 
@@ -60,8 +61,9 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
         θ of each gene in each dataset, α and β.
     ``varm["sclm_intercept"]``, ``varm["sclm_effects"]``
         Under the adaptive method, each gene's intercepts and the effects of any covariates.
-    ``varm["sclm_z_nonzero"]``, ``obsm["sclm_usage"]``
-        Under the adaptive method, the programs' members and usages; see `jx.get.programs`.
+    ``varm["sclm_kme"]``, ``varm["sclm_z_nonzero"]``, ``obsm["sclm_usage"]``
+        Under the adaptive method, each gene's correlation with each module, and the programs'
+        members and usages; see `jx.get.programs`.
     ``var["sclm_acceptance"]``, ``uns["sclm"]``
         The sampler's acceptance; the status, objective trace, model choice and settings.
 
@@ -78,7 +80,9 @@ def sclm(adata: ad.AnnData, *, copy: bool = False, **options: Any) -> ad.AnnData
     require_free(adata, key, "sclm", copy)
     require_free_column(adata, key)
     _require_own_options(settings)
-    counts, genes, values, batches, covariates, factors, priority = read_cohort(adata, settings, backend)
+    counts, genes, values, batches, covariates, factors, priority = read_cohort(
+        adata, settings, backend
+    )
     fitting = settings.replace(
         penalty_strength=_strengths(settings.penalty_strength, batches.names)
     )

@@ -23,7 +23,15 @@ from jcoexp.sclm.inference.algorithm import from_options
 from jcoexp.sclm.model import BUILT_IN, parts
 from jcoexp.sclm.validation import state_at
 
-STRUCTURED = {*BUILT_IN, "penalty_strength", "genes", "covariates", "module_range", "checkpoint"}
+STRUCTURED = {
+    *BUILT_IN,
+    "grouping",
+    "penalty_strength",
+    "genes",
+    "covariates",
+    "module_range",
+    "checkpoint",
+}
 """The settings that may be stored as JSON."""
 MAX_REMEMBERED = 256
 
@@ -69,7 +77,11 @@ def restored(
     adata: ad.AnnData, new: np.ndarray | None, fitted: ad.AnnData, settings: SclmOptions
 ) -> tuple[EM, Counts, State]:
     """The stored fit as a state: of its own cells, or of the ``new`` ones at the mean β."""
-    key, backend, genes = settings.key_added, backend_for(settings), analysed_genes(fitted, settings)
+    key, backend, genes = (
+        settings.key_added,
+        backend_for(settings),
+        analysed_genes(fitted, settings),
+    )
     record = fitted.uns[key]
     column = record["settings"].get("batch_key") if len(record["batches"]) > 1 else None
     batches = read_samples(adata, column, "batch_key")
@@ -106,7 +118,10 @@ def restored(
     z, strength = stored("z") * record["z_scale"], record["penalty_strength"][present]
     algorithm = from_options(z.shape[1], settings)
     learned = {
-        part: {k: np.asarray(record.get("learned", {}).get(part, {}).get(k, v)) for k, v in first.items()}
+        part: {
+            k: np.asarray(record.get("learned", {}).get(part, {}).get(k, v))
+            for k, v in first.items()
+        }
         for part, first in algorithm.model.first_options(z.shape[1], float).items()
     }
     return algorithm, counts, state_at(counts, parameters, z, strength, learned)

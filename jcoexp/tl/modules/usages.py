@@ -209,6 +209,6 @@ def _fitted_state(model: Model, counts: Counts, state: State, shrink: bool) -> S
     with counts.backend.active():
         model, state = counts.backend.on_first((model, state))
         sums = counts.cohort({}).reduce(update_cells, model, state)[0]
-        cells, shared = jax.device_get(penalised(model, state, sums, None))
+        cells, shared = jax.device_get(penalised(model, state, sums, state.shared.strength, True))
     shared = shared._replace(strength=np.minimum(shared.strength, most))
     return fit_cells(model, counts, State(cells, shared), new_datasets=True)
