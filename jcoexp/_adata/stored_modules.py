@@ -73,6 +73,9 @@ def module_slots(
         "bic": fit.bic,
         "choice": found.evidence,
     }
+    # A constraint need not have an inverse, so where its chains stood is kept too.
+    position = np.asarray(fit.state.shared.position)[:, : len(fit.used)]
+    varm["position"] = of_all_genes(position) if "constraint" in record["settings"] else None
     usage = None
     if record["settings"]["method"] == "adaptive":
         found = cast("Modules", found)

@@ -223,6 +223,7 @@ def map_cells(step: Callable[..., Array], cells: PyTree, *shared: PyTree) -> Arr
             out = np.empty((n_cells, *part.shape[1:]), part.dtype) if out is None else out
             out[span] = np.asarray(part)[: span.stop - span.start]
         return out  # type: ignore[return-value]
+    cells = jax.tree.map(jnp.asarray, cells)
     rows = jnp.arange(n_cells + -n_cells % size).reshape(-1, size)
     found = jax.lax.map(lambda at: step(jax.tree.map(lambda leaf: leaf[at], cells), *shared), rows)
     return found.reshape(-1, *found.shape[2:])[:n_cells]

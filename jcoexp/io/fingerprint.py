@@ -219,7 +219,9 @@ def _without_dunders(members: Any) -> dict[str, Any]:
         name: member
         for name, member in members.items()
         if not name.startswith("__")
-        or isinstance(member, FunctionType | staticmethod | classmethod)
+        or (
+            isinstance(member, FunctionType | staticmethod | classmethod) and "annotate" not in name
+        )
     }
 
 

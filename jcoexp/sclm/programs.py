@@ -74,13 +74,10 @@ def with_dataset_shifts(
 
 
 def support(z: np.ndarray, residuals: Residuals, n_batches: int) -> np.ndarray:
-    """Regress each dataset's correlations on the programs' l lᵀ, without the diagonal."""
+    """Weigh each dataset's correlations by a program's l lᵀ, without the diagonal."""
     loadings = (z * residuals.slope[:, None]).astype(np.float32)
-    gram = (loadings.T @ loadings) ** 2 - (loadings**2).T @ loadings**2
-    scale = np.sqrt(np.maximum(np.diagonal(gram), 1e-12))
-    inverse = np.linalg.pinv(gram / np.outer(scale, scale), 1e-4, hermitian=True) / scale[:, None]
-    shares = ((residuals.values @ loadings) ** 2 - residuals.values**2 @ loadings**2) @ inverse
+    shares = (residuals.values @ loadings) ** 2 - residuals.values**2 @ loadings**2
     found = np.full((n_batches, z.shape[1]), np.nan)
     for rows in groups(residuals.batch):
         found[residuals.batch[rows[0]]] = shares[rows].sum(axis=0) / residuals.weight[rows].sum()
-    return (found / np.maximum(shares.sum(axis=0), 1e-30)).T
+    return (found / np.where(shares.sum(axis=0) > 0, shares.sum(axis=0), np.nan)).T

@@ -10,12 +10,14 @@ from typing import Annotated, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from jcoexp.cssn.priors import profiles
 from jcoexp.cssn.priors.archetypes import Archetypes, choose_archetypes
 from jcoexp.cssn.priors.base import Estimate
+from jcoexp.cssn.priors.padding import grown, padded_moments, padded_sample, padded_sizes, resized
 from jcoexp.cssn.priors.profiles import Features, Surroundings
 from jcoexp.cssn.priors.shrinkage import adaptive_shrinkage, support
 from jcoexp.cssn.priors.spectra import (
@@ -29,7 +31,7 @@ from jcoexp.cssn.priors.spectra import (
 )
 from jcoexp.cssn.sampling import Sample
 from jcoexp.cssn.tissue import Moments, Tissue
-from jcoexp.devices import compiled, map_cells
+from jcoexp.devices import compiled, map_cells, round_up
 from jcoexp.pairs import from_triangle, to_triangle
 
 MAX_ARCHETYPE_ENTRIES = 2**26
@@ -157,7 +159,12 @@ def learned(
         Of every component.
     """
     n_more = min(n_archetypes, MAX_ARCHETYPE_ENTRIES // tissue.values.shape[1] ** 2)
-    sizes = min(n_profiles, n_more), n_waves, n_more * (n_profiles > 0), tissue.n_slices
+    sizes = (
+        min(n_profiles, n_more),
+        n_waves,
+        n_more * (n_profiles > 0),
+        round_up(tissue.n_slices, 8),
+    )
     numbers = damping, 1.0 * min_cells, min_z, missed, min_eigenvalue
     settings = Settings(
         rank,
@@ -170,13 +177,23 @@ def learned(
         *sizes,
         *numbers,
     )
-    cells = Surroundings(tissue.types, tissue.slices, tissue.quantiles, tissue.proportions)
-    sampled = jax.tree.map(lambda leaf: leaf[tissue.sample.cells], cells)
+    n_genes, n_types = padded_sizes(tissue.values.shape[1], tissue.n_types)
+    sample = padded_sample(tissue.sample, n_genes, n_types)
+    proportions = grown(tissue.proportions, len(tissue.types), n_types)
+    cells = Surroundings(tissue.types, tissue.slices, tissue.quantiles, proportions)
+    sampled = jax.tree.map(lambda leaf: leaf[sample.cells], cells)
     places = tissue.coordinates[tissue.sample.cells]
     extent = places.max(axis=0) - places.min(axis=0)
-    values = tissue.standardized(tissue.sample.cells)
-    fit = fit_components(tissue.moments, values, sampled, tissue.sample, extent, settings)
-    return Estimate(map_cells(cell_weights, cells, fit.placing), fit.components, fit.errors)
+    values = grown(tissue.standardized(tissue.sample.cells), len(sample.cells), n_genes)
+    moments = padded_moments(tissue.moments, n_genes, n_types)
+    fit = fit_components(moments, values, sampled, sample, extent, settings)
+
+    weights = map_cells(cell_weights, cells, fit.placing)
+    found = [resized(each, tissue.values.shape[1]) for each in (fit.components, fit.errors)]
+    if n_types == tissue.n_types:
+        return Estimate(weights, found[0], found[1])
+    real = np.r_[: tissue.n_types, n_types : len(fit.components)]
+    return Estimate(weights[:, real], found[0][real], found[1][real])
 
 
 def pooled(tissue: Tissue) -> Estimate:

@@ -116,6 +116,7 @@ def restored(
     counts = Counts(matrix, batch, backend, covariates=covariates.standardised, whole=True)
     parameters = Parameters(alpha, beta, stored("dispersion").T[present], intercept, effects)
     z, strength = stored("z") * record["z_scale"], record["penalty_strength"][present]
+    z = z if settings.constraint is None else stored("position")
     algorithm = from_options(z.shape[1], settings)
     learned = {
         part: {
