@@ -56,6 +56,8 @@ def test_sclm_recovers_the_cohorts(shared, number, least):
     """D1 and the whole cohort. The reproduction in experiments/ runs every size."""
     adata = jx.read(shared / "sclm" / f"cohort{number}.h5ad")
     truth = adata.var["true_module"]
-    for part in (adata[adata.obs["batch"] == "dataset1"], adata):
-        found = jx.tl.sclm(part, method="paper", n_modules=truth.nunique(), copy=True).var["module"]
-        assert adjusted_rand_score(truth, found) >= least
+    options = {"method": "paper", "n_modules": truth.nunique(), "copy": True}
+    # With one dataset the seed moves the score by up to 0.1, so six are averaged.
+    for part, n_seeds in ((adata[adata.obs["batch"] == "dataset1"], 6), (adata, 1)):
+        found = [jx.tl.sclm(part, seed=seed, **options).var["module"] for seed in range(n_seeds)]
+        assert np.mean([adjusted_rand_score(truth, each) for each in found]) >= least

@@ -11,14 +11,14 @@ from jcoexp.options import FitOptions
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.inference.algorithm import from_options
 from jcoexp.sclm.inference.cell_step import update_cells
-from jcoexp.sclm.inference.initial import first_state
+from jcoexp.sclm.inference.initial import default_strength, first_state, penalised
 from jcoexp.sclm.inference.state import Start, State
 from jcoexp.sclm.pruning import without_noise
 from jcoexp.sclm.result import Fit
 from jcoexp.sclm.start import sampled_start
 
 PRUNING_ROUND = 4
-"""Before this round, the published method drops the axes that fit noise."""
+"""Before this round, the published method sets λ from the noise again, and drops the axes of noise."""
 
 
 class Checkpoints(Protocol):
@@ -93,8 +93,11 @@ def fit(
             ):
                 break
             if number == PRUNING_ROUND and options.method == "paper" and model.constraint is None:
-                information = data.reduce(update_cells, model, state)[0].information.value
-                state = backend.on_first(without_noise(*jax.device_get((state, information))))
+                sums = data.reduce(update_cells, model, state)[0]
+                if strength is None:
+                    state = penalised(model, state, default_strength(sums))
+                on_host = jax.device_get((state, sums.information.value))
+                state = backend.on_first(without_noise(*on_host))
             state, info = algorithm.step(jax.random.fold_in(key, number + 1), state, data)
             trace = np.append(trace, _finite(float(info.objective), number))
             if checkpoints:

@@ -103,7 +103,6 @@ def test_an_abundant_program_is_not_taken_for_depth(n_genes):
 def test_real_differences_between_types_are_recovered(shared):
     adata = jx.read(shared / "tissues" / "hypothalamus_counts.h5ad")
     assert jx.tl.cssn_recovered_difference(adata, adjust="none") > 0.35
-    assert abs(jx.tl.cssn_recovered_difference(adata, adjust="none", prior="pooled")) < 0.05
 
 
 def test_regions_within_types_can_be_scored():

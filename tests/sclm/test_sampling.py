@@ -8,7 +8,6 @@ from scipy import stats
 
 import jcoexp as jx
 from jcoexp.sclm.inference import gene_step
-from jcoexp.sclm.inference.cell_step import update_cells
 from jcoexp.sclm.validation import state_at
 
 COUNTS, THETA = np.array([0, 0, 1, 0.0]), 2.0
@@ -23,13 +22,7 @@ def chains(n_chains, **options):
     state = state_at(counts, parameters, np.zeros((n_chains, 2)), np.zeros(1), learned)
     state = counts.backend.on_first(state._replace(shared=state.shared._replace(free=np.zeros(3))))
     algorithm, data = jx.sclm.em(2, method="paper", **options), counts.cohort({})
-    sums = data.reduce(update_cells, algorithm.model, state)[0]
-    return (
-        algorithm,
-        state,
-        data,
-        gene_step.expand(algorithm.model, state.shared, state.shared, sums),
-    )
+    return algorithm, state, data, algorithm.expand(state, data)[1]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +37,9 @@ def test_draws_match_quadrature(options):
     cumulative = np.cumsum(likelihood * stats.norm.pdf(grid))
 
     algorithm, state, data, surrogate = chains(4000, **options)
-    draws = algorithm.draw(jax.random.key(0), state, data, surrogate, 100)[1]
+    for seed in range(2):  # as in a fit, the last surrogate is made at a draw
+        state, draws = algorithm.draw(jax.random.key(seed), state, data, surrogate, 15)
+        surrogate = algorithm.expand(state, data)[1]
     last = np.asarray(draws.z[-1, :, 0])
     assert (
         stats.kstest(last, lambda z: np.interp(z, grid, cumulative / cumulative[-1])).pvalue > 1e-3

@@ -61,7 +61,7 @@ def padded_moments(moments: Moments, n_genes: int, n_types: int) -> Moments:
 
 def padded_sample(sample: Sample, n_genes: int, n_types: int) -> Sample:
     """With few genes, more rows cost next to nothing."""
-    if n_genes > 64:
+    if n_genes > 32:
         return Sample(sample.cells, grown(sample.members, n_types, fill=-1))
     length = bucket(max(len(sample.cells), 2048))
     return Sample(

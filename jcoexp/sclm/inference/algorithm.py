@@ -12,13 +12,14 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jcoexp.devices import Blocks, compiled
 from jcoexp.errors import InputError
 from jcoexp.options import FitOptions
 from jcoexp.sclm.inference import cell_step, gene_step
-from jcoexp.sclm.inference.initial import first_state, penalised
+from jcoexp.sclm.inference.initial import default_strength, first_state, penalised
 from jcoexp.sclm.inference.rebalance import learn_prior, log_prior, rebalance, unit_scaled
 from jcoexp.sclm.inference.state import Cohort, RoundInfo, SharedState, State
 from jcoexp.sclm.model import Model, Parameters
@@ -51,15 +52,16 @@ class EM:
         if (most := min(start.axes.shape[1], len(start.axes) - 2)) < len(self.used):
             raise InputError(f"n_latent={len(self.used)}, but these data allow at most {most}.")
         given = data.batch, data.covariates, data.totals, data.size_factors
-        state = first_state(model, start, self.used, *given)
-        for _ in range(CELL_STEPS):
+
+        def fit_cells(state: State, _: Any) -> tuple[State, Any]:
             sums, cells = data.reduce(cell_step.update_cells, model, state)
-            state = State(cells, gene_step.step_parameters(model, state.shared, sums))
-        by_noise = penalty_strength is None
-        strength = jnp.full(
-            len(start.weight), 0 if by_noise else penalty_strength, start.weight.dtype
-        )
-        return penalised(model, state, sums, strength, by_noise)
+            shared = gene_step.step_parameters(model, state.shared, sums)
+            return State(cells, shared), default_strength(sums)
+
+        first = first_state(model, start, self.used, *given)
+        state, noises = _scan(fit_cells, first, np.arange(CELL_STEPS), data)
+        strength = noises[-1] if penalty_strength is None else penalty_strength
+        return penalised(model, state, jnp.full(noises.shape[1], strength, noises.dtype))
 
     def step(self, key: PRNGKeyArray, state: State, data: Cohort) -> tuple[State, RoundInfo]:
         """One round: a proximal step of α and β, a scoring step of θ and γ, and a draw of z."""
@@ -118,9 +120,8 @@ class EM:
             proposed = likelihood(proposal.position)
             return gene_step.metropolis(model, shared, proposal, current, proposed)
 
-        scan = _loop if isinstance(data.counts, Blocks) else jax.lax.scan
         first = state.shared, likelihood(state.shared.position)
-        (shared, _), draws = scan(transition, first, jax.random.split(key, n_draws))
+        (shared, _), draws = _scan(transition, first, jax.random.split(key, n_draws), data)
         return state._replace(shared=shared), draws
 
     def finish(self, key: PRNGKeyArray, state: State, data: Cohort, trace: Array) -> Fit:
@@ -167,14 +168,6 @@ def em(n_latent: int, *, width: int | None = None, **options: Any) -> EM:
     **options
         The fields of `jcoexp.options.FitOptions`, such as ``method``, ``likelihood``, ``prior``,
         ``constraint``, ``penalty``, ``sampler`` and ``optimizer``.
-
-    Examples
-    --------
-    >>> import jax, jcoexp as jx
-    >>> data = jx.get.sclm_data(jx.simulate.planted_modules(n_cells=50, n_genes=40))
-    >>> fit = em(2).run(jax.random.key(0), data, n_rounds=5)
-    >>> fit.parameters.beta.shape, fit.z.shape, fit.objective.shape
-    ((150, 2), (40, 2), (5,))
     """
     settings = FitOptions.parse(options)
     for name, where in {
@@ -272,10 +265,18 @@ def _summary(
     }
 
 
-def _loop(step: Callable[..., Any], carry: Any, items: Array) -> tuple[Any, Any]:
-    """``jax.lax.scan``, for a step that streams."""
+def _scan(step: Callable[..., Any], carry: Any, items: Any, data: Cohort) -> tuple[Any, Any]:
+    """``jax.lax.scan``, or a loop if the step streams."""
+    if not isinstance(data.counts, Blocks):
+        return jax.lax.scan(step, carry, items)
     outputs = []
     for item in items:
         carry, output = step(carry, item)
         outputs.append(output)
-    return carry, jax.tree.map(lambda *leaves: jnp.stack(leaves), *outputs)
+    return carry, stack(outputs)
+
+
+@compiled
+def stack(trees: list[Any]) -> Any:
+    """One tree, with a new first axis."""
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)

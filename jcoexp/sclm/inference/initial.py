@@ -1,7 +1,5 @@
 """The first state: z from the data's main axes, and the cells fitted to it."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -70,12 +68,17 @@ def first_state(
 
 
 @compiled
-def penalised(model: Model, state: State, sums: GeneSums, strength: Array, by_noise: Any) -> State:
-    """Set λ, to ``strength`` or ``by_noise``. With intercepts, also make the median cell's β zero."""
+def default_strength(sums: GeneSums) -> Float[Array, " batches"]:
+    """λ, from the variance of a cell's slope in a dimension of β that explains nothing."""
+    return NOISE_MULTIPLE * jnp.sqrt(
+        sums.curvature[:, 0].sum(axis=1) / jnp.maximum(sums.n_cells, 1)
+    )
+
+
+@compiled
+def penalised(model: Model, state: State, strength: Float[Array, " batches"]) -> State:
+    """Set λ. With intercepts, also make the median cell's β zero, where the lasso wants it."""
     cells, shared = state
-    # For a dimension that explains nothing, a cell's slope in β has this variance.
-    noise = sums.curvature[:, 0].sum(axis=1) / jnp.maximum(sums.n_cells, 1)
-    strength = jnp.where(by_noise, NOISE_MULTIPLE * jnp.sqrt(noise), strength)
     if model.n_known:
         median = shared.free[1:] * jnp.median(cells.beta[:: 1 + len(cells.beta) // 2**14], axis=0)
         cells = cells._replace(beta=cells.beta - median[None])
