@@ -77,7 +77,7 @@ def accumulate(
 class Blocks:
     """This process's rows of a matrix, in blocks of one shape that each hold cells of one group.
 
-    Blocks go to the device still sparse, and stay there if they fit the memory budget. A matrix
+    Blocks go to the device sparse, or as small integers if that takes fewer bytes. They stay there if they fit the memory budget. A matrix
     that lacks the cells of other processes says which is its ``first_row``.
     """
 
@@ -136,14 +136,16 @@ class Blocks:
 
     def _send(self, key: tuple[int, int], rows: Any) -> Any:
         dtype, shape = self.backend.dtype, (self.size, rows.shape[1])
-        if sparse.issparse(rows) and not self._small:
+        narrow = _narrowest(rows.data if sparse.issparse(rows) else np.asarray(rows), dtype)
+        smaller = sparse.issparse(rows) and 8 * rows.nnz < narrow.itemsize * np.prod(rows.shape)
+        if smaller and not self._small:
             starts = np.arange(0, rows.shape[0] * shape[1], shape[1], dtype=np.int32)
             positions = np.repeat(starts, np.diff(rows.indptr)) + rows.indices.astype(np.int32)
             length = bucket(max(rows.nnz, shape[0] * shape[1] // 64))
             entries = (pad_rows(each, length) for each in (rows.data.astype(dtype), positions))
             block: Any = Compressed(*entries, np.empty((*shape, 0), dtype))  # type: ignore
         else:
-            block = pad_rows(dense(rows, dtype), self.size)
+            block = pad_rows(dense(rows, dtype if self._small else narrow), self.size)
         self._room -= sum(leaf.nbytes for leaf in jax.tree.leaves(block))
         if self._room >= 0:
             block = self._resident[key] = (
@@ -153,7 +155,16 @@ class Blocks:
 
     def _dense(self, block: Any) -> Array:
         values = densify(block) if isinstance(block, Compressed) else block
+        values = values.astype(self.backend.dtype, copy=False)
         return values if len(self.backend.devices) == 1 else self.backend.shard(values, self.size)
+
+
+def _narrowest(values: np.ndarray, dtype: np.dtype) -> np.dtype:
+    """One or two bytes if the values are whole and fit, and otherwise ``dtype``."""
+    if not 0 <= values.min(initial=0) <= (largest := values.max(initial=0)) < 2**16:
+        return dtype
+    narrow = np.min_scalar_type(int(largest))
+    return narrow if (values.astype(narrow) == values).all() else dtype
 
 
 def reduce(
