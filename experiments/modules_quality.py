@@ -116,7 +116,23 @@ def markers(data: Path) -> Rows:
         }
 
 
-CHECKS = {check.__name__: check for check in (real, planted, cohorts, independent, markers)}
+def programs(data: Path) -> Rows:
+    """The programs that two halves of the cells share, by the model and by its start."""
+    for name in ("kang_pbmc", "cellbench"):
+        adata = jx.read(data / "modules" / f"{name}.h5ad")
+        halves = [adata[adata.obs["half"] == half] for half in (0, 1)]
+        methods = {
+            "pca_programs": [jx.tl.pca_programs(half) for half in halves],
+            "sclm": [jx.get.programs(jx.tl.sclm(half, copy=True)) for half in halves],
+        }
+        for method, both in methods.items():
+            shared = jx.metrics.replicating_programs(*(each.loadings / each.sd for each in both))
+            yield {"data": name, "method": method, "found": both[0].sd.shape[1], "shared": shared}
+
+
+CHECKS = {
+    check.__name__: check for check in (real, planted, cohorts, independent, markers, programs)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -47,7 +47,7 @@ def _digest(file: Path) -> str:
     try:
         status = file.stat()
         return _read(file, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    except (FileNotFoundError, PermissionError):  # no reader can open it either
+    except FileNotFoundError, PermissionError:  # no reader can open it either
         return "unreadable"
 
 

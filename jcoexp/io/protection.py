@@ -44,7 +44,7 @@ def _is_protected(path: Path) -> bool:
     """A rename needs no right to the file, and root has every right, so the mode decides too."""
     try:
         mode = path.stat().st_mode
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return False
     return not (mode & stat.S_IWUSR and os.access(path, os.W_OK))
 

@@ -82,7 +82,7 @@ class Results:
             summary = summary.sort_values(name, ascending=not higher)
         shown = summary[[*self.swept, "trials"]].copy()
         for name in self.metrics:
-            shown[name] = list(map(_with_spread, summary[name], summary[f"{name}_sd"]))
+            shown[name] = list(map(_with_spread, summary[name], summary[f"{name}_sd"], strict=True))
         lines = [shown.head(ROWS_SHOWN).to_string(index=False)]
         if len(shown) > ROWS_SHOWN:
             lines.append(f"… and {len(shown) - ROWS_SHOWN:,} more settings in summary.csv")

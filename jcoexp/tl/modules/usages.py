@@ -21,7 +21,7 @@ from jcoexp.options.new_data import UsageOptions
 from jcoexp.progress import backend_for
 from jcoexp.sclm import Counts, Parameters, State
 from jcoexp.sclm.inference.cell_step import update_cells
-from jcoexp.sclm.inference.initial import penalised
+from jcoexp.sclm.inference.initial import default_strength, penalised
 from jcoexp.sclm.model import Model
 from jcoexp.sclm.programs import with_dataset_shifts
 from jcoexp.sclm.validation import fit_cells, state_at
@@ -209,6 +209,6 @@ def _fitted_state(model: Model, counts: Counts, state: State, shrink: bool) -> S
     with counts.backend.active():
         model, state = counts.backend.on_first((model, state))
         sums = counts.cohort({}).reduce(update_cells, model, state)[0]
-        cells, shared = jax.device_get(penalised(model, state, sums, state.shared.strength, True))
+        cells, shared = jax.device_get(penalised(model, state, default_strength(sums)))
     shared = shared._replace(strength=np.minimum(shared.strength, most))
     return fit_cells(model, counts, State(cells, shared), new_datasets=True)
