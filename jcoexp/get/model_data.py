@@ -9,8 +9,9 @@ import jax
 from jcoexp._adata.cohorts import read_cohort
 from jcoexp._adata.tissues import read_tissue
 from jcoexp.cssn import Tissue
-from jcoexp.devices import dense, require_memory
-from jcoexp.options import CssnOptions, SclmOptions, takes
+from jcoexp.devices import Backend, dense, require_memory
+from jcoexp.errors import InputError
+from jcoexp.options import CssnOptions, DeviceOptions, SclmOptions, takes
 from jcoexp.progress import backend_for
 from jcoexp.sclm import Cohort
 from jcoexp.sclm.start import sampled_start
@@ -23,7 +24,7 @@ def cssn_data(adata: ad.AnnData, **options: Any) -> Tissue:
     They are normalised and standardised within types as ``jx.tl.cssn`` would with these options.
     """
     settings = CssnOptions.parse(options)
-    backend = backend_for(settings)
+    backend = _backend(settings)
     tissue = read_tissue(adata, settings, backend).tissue
     n_cells, n_genes = tissue.values.shape
     subject = f"Dense values of {n_cells:,} cells × {n_genes:,} genes"
@@ -40,7 +41,7 @@ def sclm_data(adata: ad.AnnData, **options: Any) -> Cohort:
     Counts, genes, datasets and covariates are found as ``jx.tl.sclm`` would with these options.
     """
     settings = SclmOptions.parse(options)
-    backend = backend_for(settings)
+    backend = _backend(settings)
     read = read_cohort(adata, settings, backend)
     counts, given = read.counts, (read.priority, read.size_factors)
     subject = f"Dense counts of {counts.n_cells:,} cells × {counts.n_genes:,} genes"
@@ -52,3 +53,12 @@ def sclm_data(adata: ad.AnnData, **options: Any) -> Cohort:
     }
     values = backend.on_first(counts.gathered(dense(counts.matrix, backend.dtype)))
     return replace(counts.cohort(starts, read.size_factors), counts=values)
+
+
+def _backend(settings: DeviceOptions) -> Backend:
+    """The caller's own JAX code gets these arrays, so it must be able to hold their type."""
+    if settings.precision == "float64" and not jax.enable_x64.value:
+        raise InputError(
+            "precision='float64' needs jax.config.update('jax_enable_x64', True) here."
+        )
+    return backend_for(settings)

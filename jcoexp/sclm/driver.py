@@ -66,7 +66,7 @@ def fit(
             f"{n_latent} latent dimensions need at least {n_latent + 2} genes, and there are "
             f"{counts.n_genes}. Pass fewer modules or more genes."
         )
-    strength = backend.cast(_given_strength(options.penalty_strength, len(counts.batch_sizes)))
+    strength = backend.on_first(_given_strength(options.penalty_strength, len(counts.batch_sizes)))
     priority = counts.shuffled(options.seed) if priority is None else priority
     start = start or sampled_start(counts, options, priority, size_factors)
     with backend.active():
@@ -88,7 +88,7 @@ def fit(
 
         rounds = range(len(trace), options.max_rounds)
         for number in backend.progress(rounds, len(rounds), "Rounds"):
-            if number > PRUNING_ROUND * (options.method == "paper") and algorithm.converged(
+            if number > PRUNING_ROUND * (options.method == "paper") and algorithm.stopped(
                 trace, state
             ):
                 break

@@ -29,7 +29,10 @@ class Fit(eqx.Module):
     """Whether each dimension explains more than noise. If not its β is 0, and z is the prior."""
     log_likelihood: Float[Array, ""]
     """At the posterior mean of z, without the penalty."""
-    converged: Bool[Array, ""]
+    stopped: Bool[Array, ""]
+    """Whether the last rounds gained less than the tolerance."""
+    falling: Bool[Array, ""]
+    """Whether the later rounds lost more than Monte Carlo error explains."""
     state: State
     """From which a fit can go on."""
 
@@ -41,8 +44,8 @@ class Fit(eqx.Module):
         return replace(self, parameters=replace(self.parameters, beta=beta), **kept)
 
     @property
-    def status(self) -> Literal["converged", "max_rounds"]:
-        return "converged" if self.converged else "max_rounds"
+    def status(self) -> Literal["converged", "falling", "max_rounds"]:
+        return "falling" if self.falling else "converged" if self.stopped else "max_rounds"
 
     @property
     def penalty_strength(self) -> Float[Array, " batches"]:

@@ -54,7 +54,10 @@ def test_triangles_are_the_same_in_jax(n_genes):
 
 @pytest.mark.parametrize("form", ["array", "dense", "sparse", "streamed"])
 def test_reduce_sums_by_label_and_keeps_the_order_of_cells(form):
-    values, labels = RNG(0).poisson(0.3, (1300, 7)).astype("f"), RNG(1).integers(3, size=1300)
+    values, labels = (
+        RNG(0).poisson(0.05 if form == "streamed" else 0.3, (1300, 7)).astype("f"),
+        RNG(1).integers(3, size=1300),
+    )
     source = jnp.asarray(values)
     if form != "array":
         backend = Backend.of(

@@ -8,6 +8,7 @@ from importlib import import_module
 import jax
 import numpy as np
 import pytest
+from scipy import sparse
 
 import jcoexp as jx
 from jcoexp import pairs
@@ -36,7 +37,11 @@ def tour():
     jx.tl.cssn_held_out(tissue)
     tissue.obs["area"] = np.arange(1500.0)
     jx.get.cssn_data(tissue, covariates=["area"], m_info="auto")
-    blocks = Blocks(tissue.X, np.zeros(1500, int), replace(Backend.of(), memory=10**6))
+    blocks = Blocks(
+        sparse.eye_array(1500, 20, format="csr"),
+        np.zeros(1500, int),
+        replace(Backend.of(), memory=10**6),
+    )
     list(blocks.map(lambda rows, values: values, ""))
     jx.tl.variable_edges(tissue)
     jx.tl.module_connectivity(tissue, {"first": list(tissue.var_names[:5])})

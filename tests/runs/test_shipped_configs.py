@@ -18,7 +18,7 @@ def merfish_like(*, n_cells: int = 300, n_types: int = 13):
 
 
 TISSUE = {"data.n_cells": 300, "data.n_genes": 20}
-COHORT = {"data.n_cells": 60, "data.n_genes": 30, "data.n_datasets": 2}
+COHORT = {"data.n_cells": 60, "data.n_genes": 48, "data.n_datasets": 2}
 SMALLER = {
     "quick_sweep": TISSUE,
     "cssn_table1": TISSUE,

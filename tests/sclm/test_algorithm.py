@@ -11,7 +11,7 @@ import jcoexp as jx
 from jcoexp.sclm.inference import algorithm, gene_step
 from jcoexp.sclm.inference.cell_step import update_cells
 from jcoexp.sclm.inference.initial import varimax
-from jcoexp.sclm.inference.rebalance import learn_prior, rebalance
+from jcoexp.sclm.inference.rebalance import unit_scaled
 
 KEY = jax.random.key(0)
 
@@ -61,11 +61,12 @@ def test_a_run_vmaps_over_seeds_and_penalties_and_starts_warm(adata, data):
 
 @pytest.mark.parametrize("method", ["paper", "adaptive"])
 def test_no_deterministic_step_lowers_the_objective(data, method):
-    em = jx.sclm.em(3, method=method, prior=horseshoe if method == "paper" else "auto")
+    em = jx.sclm.em(3, method=method, prior=horseshoe)
     model, state = em.model_for(data), em.init(KEY, data)
 
     def objective(state):
         """With every cell held, the pass only evaluates."""
+        state = unit_scaled(state) if model.unit_scale else state
         held = state._replace(shared=state.shared._replace(free=0 * state.shared.free))
         sums = data.reduce(update_cells, model, held)[0]
         cost = jnp.abs(state.cells.beta) @ state.shared.free[1:]
@@ -82,9 +83,7 @@ def test_no_deterministic_step_lowers_the_objective(data, method):
         found = data.reduce(algorithm.cell_step.trial_sums, model, trying, trial.position)[0]
         shared = gene_step.settle(model, state.shared, trial, still, sums, found)[0]
         states.append(states[-1]._replace(shared=shared))
-        states.append(rebalance(model, states[-1], data.batch))
-        if shared.learned["prior"]:
-            states.append(states[-1]._replace(shared=learn_prior(model, states[-1].shared)))
+        states.append(algorithm.finish_round(model, states[-1], data.batch))
         return jax.lax.map(objective, jax.tree.map(lambda *each: jnp.stack(each), *states))
 
     step, gains = jax.jit(em.step), []
@@ -97,10 +96,11 @@ def test_no_deterministic_step_lowers_the_objective(data, method):
 
 def test_a_lasting_fall_is_no_convergence(data):
     em = jx.sclm.em(3)
-    state, rounds = em.init(KEY, data), np.arange(12.0)
-    assert em.converged(-1e5 + 0 * rounds, state)
-    assert not em.converged(-1e5 - 100 * rounds, state)
-    assert not em.converged(-1e5 + 100 * rounds, state)
+    state, rounds = em.init(KEY, data), np.arange(50.0)
+    assert em.stopped(-1e5 + 0 * rounds, state)
+    assert not em.falling(-1e5 + 0 * rounds, state)
+    assert em.falling(-1e5 - 5 * rounds, state)
+    assert not em.stopped(-1e5 + 100 * rounds, state)
 
 
 def test_max_rounds_is_the_number_of_rounds(adata):
@@ -127,6 +127,8 @@ def test_varimax_finds_a_rotated_sparse_matrix():
 def test_bad_arguments_are_explained(data):
     with pytest.raises(jx.InputError, match="given to init or run"):
         jx.sclm.em(3, penalty_strength=1.0)
+    with pytest.raises(jx.InputError, match="start has"):
+        jx.sclm.em(2).run(KEY, data, start=jx.sclm.em(3).init(KEY, data))
     with pytest.raises(jx.InputError, match="at most 64"):
         jx.sclm.em(70).init(KEY, data)
     with pytest.raises(jx.InputError, match="no covariates"):

@@ -78,3 +78,11 @@ def test_selection_keeps_a_quiet_program_before_noisy_genes():
     data = jx.get.sclm_data(ad.AnnData(counts := rng.poisson(mean).astype("f")), n_top_genes=90)
     kept = {column.tobytes() for column in np.asarray(data.counts).T}
     assert sum(column.tobytes() in kept for column in counts.T[:30]) >= 25
+
+
+def test_a_program_of_two_fifths_of_the_genes_is_not_turned_inside_out():
+    adata = jx.simulate.planted_modules(n_cells=100, n_genes=60, n_modules=2, strength=1)
+    jx.tl.sclm(adata)
+    members = jx.get.programs(adata).probability >= 0.95
+    assert members.sum(axis=None) >= 28
+    assert members[adata.var["true_module"] < 0].sum(axis=None) <= 2

@@ -20,7 +20,7 @@ from jcoexp.errors import InputError
 from jcoexp.options import FitOptions
 from jcoexp.sclm.inference import cell_step, gene_step
 from jcoexp.sclm.inference.initial import default_strength, first_state, penalised
-from jcoexp.sclm.inference.rebalance import learn_prior, log_prior, rebalance, unit_scaled
+from jcoexp.sclm.inference.rebalance import learn_prior, log_prior, rebalance
 from jcoexp.sclm.inference.state import Cohort, RoundInfo, SharedState, State
 from jcoexp.sclm.model import Model, Parameters
 from jcoexp.sclm.result import Fit
@@ -60,8 +60,7 @@ class EM:
 
         first = first_state(model, start, self.used, *given)
         state, noises = _scan(fit_cells, first, np.arange(CELL_STEPS), data)
-        strength = noises[-1] if penalty_strength is None else penalty_strength
-        return penalised(model, state, jnp.full(noises.shape[1], strength, noises.dtype))
+        return penalised(model, state, noises[-1] if penalty_strength is None else penalty_strength)
 
     def step(self, key: PRNGKeyArray, state: State, data: Cohort) -> tuple[State, RoundInfo]:
         """One round: a proximal step of α and β, a scoring step of θ and γ, and a draw of z."""
@@ -89,7 +88,8 @@ class EM:
 
         ``penalty_strength`` is one number or one a dataset; by default that of ``start``.
         """
-        start = start.state if isinstance(start, Fit) else start
+        if start is not None:
+            start = self.resumed(start.state if isinstance(start, Fit) else start, data)
         strength = None if penalty_strength is None else jnp.asarray(penalty_strength, float)
         return _run(self, key, data, n_rounds, strength, start)
 
@@ -136,20 +136,47 @@ class EM:
             **found,
             objective=trace,
             log_likelihood=sums.coarse.sum() + sums.fine.sum(),
-            converged=self.converged(trace, state),
+            stopped=self.stopped(trace, state),
+            falling=self.falling(trace, state),
             state=state,
         )
 
-    def converged(self, trace: Array, state: State) -> Any:
-        """Whether the last rounds gained less than the tolerance, and fell by no more than chance."""
-        n_genes, width = state.shared.position.shape
-        least, noise = self.tolerance * len(state.cells.alpha) * n_genes, math.sqrt(n_genes * width)
-        # A draw moves the objective by about √(its size), and a slope over w rounds by w^−1.5 of that.
-        window = min(max(math.ceil((3 * noise / least) ** (2 / 3)), 2), LONGEST_WINDOW)
+    def stopped(self, trace: Array, state: State) -> Any:
+        """Whether the last rounds gained less than the tolerance."""
+        window, least, _ = self._scales(state)
         if len(trace) < 2 * window:
             return False
-        change = (trace[-window:] - trace[-2 * window : -window]).mean()
-        return (change < window * least) & (change > -3 * noise - 1e-6 * abs(trace[-1]))
+        return (trace[-window:] - trace[-2 * window : -window]).mean() < window * least
+
+    def falling(self, trace: Array, state: State) -> Any:
+        """Whether the second half of the rounds lost more than Monte Carlo error explains."""
+        window, _, noise = self._scales(state)
+        if len(trace) < 2 * window:
+            return False
+        earlier = trace[min(len(trace) // 2, len(trace) - 2 * window) :][:window]
+        return (trace[-window:] - earlier).mean() < -3 * noise - 1e-6 * abs(trace[-1])
+
+    def _scales(self, state: State) -> tuple[int, float, float]:
+        """The rounds to average, the gain that a round needs, and how far a draw moves the objective."""
+        n_genes, width = state.shared.position.shape
+        least, noise = self.tolerance * len(state.cells.alpha) * n_genes, math.sqrt(n_genes * width)
+        # A slope over w rounds has w^−1.5 of that noise.
+        return min(max(math.ceil((3 * noise / least) ** (2 / 3)), 2), LONGEST_WINDOW), least, noise
+
+    def resumed(self, state: State, data: Cohort) -> State:
+        """Another fit's state, checked, with this model's learned options."""
+        model, (n_batches, n_genes) = self.model_for(data), data.starts[self.method].intercept.shape
+        found = *state.cells.beta.shape, *state.shared.dispersion.shape
+        wanted = len(data.batch), len(self.used) + model.n_known, n_batches, n_genes
+        if found != wanted:
+            raise InputError(
+                f"start has (cells, columns of β, datasets, genes) = {found}, and this fit {wanted}."
+            )
+        learned = {
+            part: {k: state.shared.learned[part].get(k, first) for k, first in options.items()}
+            for part, options in model.first_options(len(self.used), data.totals.dtype).items()
+        }
+        return state._replace(shared=state.shared._replace(learned=learned))
 
     def model_for(self, data: Cohort) -> Model:
         """The model, with room for the covariates of these data."""
@@ -196,9 +223,9 @@ def objective(model: Model, shared: SharedState, sums: cell_step.GeneSums) -> Fl
 
 @compiled
 def finish_round(model: Model, state: State, batch: Array) -> State:
-    """Put the draw of z on its scale, then take the steps that need no counts."""
+    """The steps that need no counts."""
     if model.constraint is None:
-        state = rebalance(model, unit_scaled(state) if model.unit_scale else state, batch)
+        state = rebalance(model, state, batch)
     if state.shared.learned["prior"]:
         state = state._replace(shared=learn_prior(model, state.shared))
     return state

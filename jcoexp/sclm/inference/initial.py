@@ -1,5 +1,7 @@
 """The first state: z from the data's main axes, and the cells fitted to it."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -23,9 +25,27 @@ def varimax(loadings: Float[Array, "genes latent"]) -> Float[Array, "genes laten
         left, _, right = jnp.linalg.svd(loadings.T @ target)
         return loadings @ left @ right
 
-    rotated = jax.lax.fori_loop(0, 100, rotate, loadings)
-    rotated *= jnp.where((rotated**3).sum(axis=0, keepdims=True) < 0, -1, 1)
+    rotated = _oriented(jax.lax.fori_loop(0, 100, rotate, loadings))
     return rotated[:, jnp.argsort(-(rotated**2).sum(axis=0))]
+
+
+def _oriented(columns: Float[Array, "genes latent"]) -> Float[Array, "genes latent"]:
+    return columns * jnp.where((columns**3).sum(axis=0, keepdims=True) < 0, -1, 1)
+
+
+def _unit(columns: Float[Array, "genes latent"]) -> Float[Array, "genes latent"]:
+    return columns / (jnp.sqrt((columns**2).mean(axis=0, keepdims=True)) + 1e-12)
+
+
+def _modes(z: Float[Array, "genes latent"], weights: Float[Array, " genes"]) -> Array:
+    """Where each column's genes are densest. α absorbs any shift, and those are the non-members."""
+    grid = jnp.linspace(-2, 2, 81, dtype=z.dtype)
+    kernels = jnp.exp(-(((z[None] - grid[:, None, None]) / 0.25) ** 2) / 2)
+    return grid[
+        (kernels * jnp.minimum(weights, jnp.median(weights))[None, :, None])
+        .sum(axis=1)
+        .argmax(axis=0)
+    ][None]
 
 
 @compiled
@@ -42,9 +62,9 @@ def first_state(
     z, slope = start.axes[:, : len(used)] * used[None], start.slope[:, None]
     if model.n_known:  # the axes are of residuals, and become changes of the log mean
         z = varimax(z) * slope / (slope**2 + 0.1 * jnp.median(slope) ** 2 + 1e-12)
-        z = jnp.clip(
-            z / (jnp.sqrt((z**2).mean(axis=0, keepdims=True)) + 1e-12), -FARTHEST, FARTHEST
-        )
+        z = _unit(z)
+        z = z if size_factors is not None else _oriented(z - _modes(z, start.slope**2))
+        z = jnp.clip(_unit(z), -FARTHEST, FARTHEST) * used[None]
     own = start.beta[: len(used)] * used
     beta, level = jnp.tile(own, (len(batch), 1)), start.intercept + (z @ own)[None]
     alpha = jnp.log(totals) - jax.nn.logsumexp(level, axis=1)[batch]
@@ -76,7 +96,7 @@ def default_strength(sums: GeneSums) -> Float[Array, " batches"]:
 
 
 @compiled
-def penalised(model: Model, state: State, strength: Float[Array, " batches"]) -> State:
+def penalised(model: Model, state: State, strength: Any) -> State:
     """Set λ. With intercepts, also make the median cell's β zero, where the lasso wants it."""
     cells, shared = state
     if model.n_known:
@@ -84,4 +104,4 @@ def penalised(model: Model, state: State, strength: Float[Array, " batches"]) ->
         cells = cells._replace(beta=cells.beta - median[None])
         moved = (model.z(shared.position) @ median)[None]
         shared = shared._replace(intercept=shared.intercept + moved)
-    return State(cells, shared._replace(strength=strength))
+    return State(cells, shared._replace(strength=0 * shared.strength + strength))

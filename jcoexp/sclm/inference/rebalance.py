@@ -23,7 +23,10 @@ def log_prior(model: Model, shared: SharedState) -> Float[Array, " genes"]:
 
 
 def unit_scaled(state: State) -> State:
-    """Scale each dimension of z to a root mean square of 1, and β to match."""
+    """Scale each dimension of z to a root mean square of 1, and β to match.
+
+    The default method's prior and penalty are those of the scaled state, so this changes neither.
+    """
     size = jnp.sqrt((state.shared.position**2).mean(axis=0)) + 1e-12
     return _moved(state, 0 * size, jnp.where(state.shared.free[1:], 1 / size, 1))
 
@@ -36,7 +39,7 @@ def rebalance(model: Model, state: State, batch: Array) -> State:
     dimension c maximises G log c − c² S / 2 − P / c, with S the prior's slope in log c and P the
     penalty's. That is exact for the normal prior and the lasso, and a direction for any others.
     """
-    cells, shared = state
+    cells, shared = state = unit_scaled(state) if model.unit_scale else state
     z, free, cost = shared.position, shared.free[1:], model.penalty().value
     weights = (shared.weight * shared.strength)[batch]
     gradient = jax.grad(lambda z: log_prior(model, shared._replace(position=z)).sum())(z)
@@ -53,16 +56,19 @@ def rebalance(model: Model, state: State, batch: Array) -> State:
 
         log_scale = free * jnp.log(jax.lax.fori_loop(0, 20, contract, jnp.ones_like(shift)))
 
-    def gain(fraction: Array) -> Array:
+    def along(fraction: Array) -> State:
         moved = _moved(state, fraction * shift, jnp.exp(fraction * log_scale))
+        return unit_scaled(moved) if model.unit_scale else moved
+
+    def gain(fraction: Array) -> Array:
+        moved = along(fraction)
         prior = (log_prior(model, moved.shared) - log_prior(model, shared)).sum()
         return prior + (weights @ (cost(cells.beta) - cost(moved.cells.beta))).sum()
 
     fractions = jnp.array(FRACTIONS, z.dtype)
     gains = jax.lax.map(gain, fractions)
     expanded = jnp.where(gains >= 0, gains + len(z) * fractions * log_scale.sum(), -jnp.inf)
-    best = fractions[expanded.argmax()]
-    return _moved(state, best * shift, jnp.exp(best * log_scale))
+    return along(fractions[expanded.argmax()])
 
 
 def learn_prior(model: Model, shared: SharedState) -> SharedState:

@@ -115,7 +115,9 @@ def _require_own_options(settings: SclmOptions) -> None:
 
 
 def _report(found: Choice | Modules, settings: SclmOptions) -> None:
-    if found.fit.status != "converged":
+    if found.fit.status == "falling":
+        log.warning("scLM stopped because its objective fell. Try fewer latent dimensions.")
+    if found.fit.status == "max_rounds":
         log.warning(
             f"scLM was still improving after {settings.max_rounds} rounds. Raise max_rounds."
         )

@@ -21,6 +21,7 @@ from jcoexp.progress import backend_for
 from jcoexp.sclm import EM, Counts, Parameters, State
 from jcoexp.sclm.inference.algorithm import from_options
 from jcoexp.sclm.model import BUILT_IN, parts
+from jcoexp.sclm.residuals import dataset_weights
 from jcoexp.sclm.validation import state_at
 
 STRUCTURED = {
@@ -58,6 +59,8 @@ def stored_settings(adata: ad.AnnData, key: str, given: dict[str, Any]) -> SclmO
     for name in stored.keys() & STRUCTURED:
         if isinstance(stored[name], str) and stored[name].startswith(("[", "{", '"')):
             stored[name] = json.loads(stored[name])
+    if isinstance(stored.get("optimizer"), list):  # an optax transformation, which moves no optimum
+        del stored["optimizer"]
     stored |= _remembered.get(record.get("parts", ""), {}) | given
     try:
         settings = SclmOptions.parse({"batch_key": None} | stored | {"key_added": key})
@@ -125,4 +128,9 @@ def restored(
         }
         for part, first in algorithm.model.first_options(z.shape[1], float).items()
     }
-    return algorithm, counts, state_at(counts, parameters, z, strength, learned)
+    state = state_at(counts, parameters, z, strength, learned)
+    if new is None:  # the fit's own posterior
+        weight = dataset_weights(counts.batch_sizes) ** (settings.method == "adaptive")
+        free: Any = np.append(settings.size_factor_key is None, state.shared.free[1:])
+        state = state._replace(shared=state.shared._replace(weight=weight, free=free))  # type: ignore[arg-type]
+    return algorithm, counts, state
