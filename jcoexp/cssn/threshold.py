@@ -14,6 +14,8 @@ from jcoexp.devices import compiled
 from jcoexp.pairs import from_triangle, to_triangle
 
 STEP, N_STEPS, N_ERRORS = 0.005, 200, 128
+TRUNCATED_VARIANCE = 0.759
+"""Of a standard normal within ±1.96."""
 MAX_ENTRIES = 2**25
 """The networks that are counted have about this many pairs in all."""
 
@@ -34,7 +36,8 @@ def by_fdr(
     """The lowest threshold at which ``fdr`` of the edges are expected to be false.
 
     Every pair whose 95% interval holds zero is taken for a true zero, and passes the threshold as
-    often as its error allows (Storey, 2002). With many cells any correlation is significant, so
+    often as the spread of such pairs allows (Storey, 2002). Of the edges, at most twice ``fdr`` are such pairs.
+    With many cells any correlation is significant, so
     the threshold is ``at_least`` that.
     """
     n_genes, sizes = tissue.values.shape[1], tissue.moments.n_cells
@@ -81,7 +84,10 @@ def lowest_threshold(
     pairs = jax.lax.map(histograms, (weights, own_share, counts / counts.sum())).sum(axis=0)
     doubtful = pairs * (grid + STEP / 2 < 1.96 * deviations)
     called, doubted = (jax.lax.cumsum(each, axis=1, reverse=True) for each in (pairs, doubtful))
-    by_chance = doubted[:, :1] * 2 * jax.scipy.special.ndtr(-grid / deviations)
-    false = jnp.maximum(jnp.minimum(by_chance, called), doubted).sum(axis=0)
+    # Shrunk zeros vary less than their error, as in a rare type, so their spread is measured.
+    squares = doubtful @ (grid.T + STEP / 2) ** 2 / (doubted[:, :1] + 1e-12)
+    spread = jnp.clip(jnp.sqrt(squares / TRUNCATED_VARIANCE), deviations / 1.5, deviations)
+    by_chance = doubted[:, :1] * 2 * jax.scipy.special.ndtr(-grid / spread)
+    false = jnp.maximum(jnp.minimum(by_chance, called), doubted / 2).sum(axis=0)
     rate = jnp.where(grid[0] > at_least - STEP / 2, false / jnp.maximum(called.sum(axis=0), 1), 1)
     return jnp.maximum(grid[0, jnp.argmax(rate <= jnp.maximum(fdr, rate.min()))], at_least)

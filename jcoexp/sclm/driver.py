@@ -19,6 +19,8 @@ from jcoexp.sclm.start import sampled_start
 
 PRUNING_ROUND = 4
 """Before this round, the published method sets λ from the noise again, and drops the axes of noise."""
+LONGEST_FALL = 20
+"""The objective may fall while z moves from its start to typical draws, for up to so many rounds."""
 
 
 class Checkpoints(Protocol):
@@ -88,9 +90,9 @@ def fit(
 
         rounds = range(len(trace), options.max_rounds)
         for number in backend.progress(rounds, len(rounds), "Rounds"):
-            if number > PRUNING_ROUND * (options.method == "paper") and algorithm.stopped(
-                trace, state
-            ):
+            pruned = number > PRUNING_ROUND or options.method != "paper"
+            settling = number < LONGEST_FALL and algorithm.falling(trace, state)
+            if pruned and algorithm.stopped(trace, state) and not settling:
                 break
             if number == PRUNING_ROUND and options.method == "paper" and model.constraint is None:
                 sums = data.reduce(update_cells, model, state)[0]

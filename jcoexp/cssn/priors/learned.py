@@ -151,8 +151,8 @@ def learned(
         The most profiles, the cosine waves that describe place, and the held-out z-score that a
         profile needs.
     missed
-        What shrinkage misses: a share of the profiles' variance, and of a type's departure. It is
-        added to the errors, and was set for the coverage of simulations.
+        What shrinkage misses: this share of the profiles' variance, and twice it of a type's
+        departure. It is added to the errors, and was set for the coverage of simulations.
     n_archetypes
         The most components beside the one of each type.
     min_eigenvalue
@@ -327,7 +327,7 @@ def fit_components(
         return jax.lax.cond(score.any(), fit, lambda: (0 * overall.products,) * 2)
 
     slopes, slope_errors = jax.lax.map(slope, scores.T)
-    unknown = profiles.type_means(scores**2, member) * (found.error + settings.missed / 2)[None]
+    unknown = profiles.type_means(scores**2, member) * (found.error + settings.missed)[None]
     size = jnp.linalg.norm(slopes, axis=1)
     shares = member @ (moments.n_cells / jnp.maximum(member[:2048].sum(axis=0), 1))
     chosen = (scores * size[None])[:2048], cells.types[:2048], shares[:2048] / n_cells
@@ -361,7 +361,7 @@ def fit_components(
         place, square = archetypes.values[number] / (size + 1e-12), from_triangle(mean)
         varies = (off_diagonal(square) != 0).any(axis=1)
         pairs = off_diagonal(square + from_triangle(place @ slopes)) * jnp.outer(varies, varies)
-        return pairs, error + place**2 @ slope_errors + settings.missed / 2 * (place @ slopes) ** 2
+        return pairs, error + place**2 @ slope_errors
 
     def write(number: Array, done: tuple[Array, Array]) -> tuple[Array, Array]:
         own_type = jax.tree.map(lambda rows: rows[archetypes.types[number]], done)
@@ -369,7 +369,6 @@ def fit_components(
         varies = (pairs != 0).any(axis=1)
         valid = valid_correlation(pairs, jnp.asarray(settings.min_eigenvalue, pairs.dtype), start)
         valid = jnp.fill_diagonal(valid * jnp.outer(varies, varies), 1, inplace=False)
-        error += to_triangle(off_diagonal(valid - pairs)) ** 2
         return done[0].at[number].set(to_triangle(valid)), done[1].at[number].set(error)
 
     unused = jnp.tile(

@@ -156,7 +156,7 @@ def find_profiles(
 
     def leading(z: Array) -> tuple[Array, Array]:
         """The singular vectors of the slopes, with kinds and products weighed by their signal."""
-        by_product = jnp.ones(z.shape[1], z.dtype)
+        by_product = z.any(axis=0).astype(z.dtype)
         for _ in range(2):
             by_kind = _signal_share(kinds @ z**2 @ by_product, kinds.sum(axis=1), by_product)
             by_product = _signal_share(by_kind @ z**2, 1.0, by_kind)
