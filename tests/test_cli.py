@@ -18,6 +18,7 @@ def test_help_loads_nothing_heavy():
     assert printed.endswith("set()\n")
 
 
+@pytest.mark.slow
 def test_the_demo_leaves_results_and_figures(tmp_path):
     assert main(["demo", "-o", str(tmp_path)]) == 0
     assert jx.get.networks(jx.read(tmp_path / "cssn.h5ad")).degree().to_numpy().any()

@@ -52,6 +52,7 @@ def test_the_genes_that_the_paper_names(shared):
 
 
 @pytest.mark.parametrize(("number", "least"), [(1, 0.98), (2, 0.98), (3, 0.8), (4, 0.8)])
+@pytest.mark.slow
 def test_sclm_recovers_the_cohorts(shared, number, least):
     """D1 and the whole cohort. The reproduction in experiments/ runs every size."""
     adata = jx.read(shared / "sclm" / f"cohort{number}.h5ad")

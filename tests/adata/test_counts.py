@@ -81,6 +81,7 @@ def test_counts_are_found_beside_scaled_values(name, caplog):
 
 
 @pytest.mark.parametrize("backed", [False, True])
+@pytest.mark.slow
 def test_scanpys_logged_raw_gives_the_networks_of_the_counts(backed, tmp_path):
     counts = drawn(n_genes=30, level=1)
     logged = np.log1p(per_cell(counts))
@@ -106,6 +107,7 @@ def test_depth_is_that_of_all_genes_in_raw_and_before_preparing():
     assert np.array_equal(values.totals, counts.sum(axis=1))
 
 
+@pytest.mark.slow
 def test_an_unrelated_layer_of_integers_is_not_taken():
     values = np.random.default_rng(0).normal(size=(600, 60)).astype(np.float32)
     adata = holding(values, layers={"degree": drawn()})
@@ -123,6 +125,7 @@ def test_x_is_taken_when_named_or_under_paper():
         assert np.array_equal(adata.obsm["cssn_values"], adata.X)
 
 
+@pytest.mark.slow
 def test_fractional_counts_make_no_edges():
     counts = drawn(n_cells=1500)
     nudged = counts.copy()

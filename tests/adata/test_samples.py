@@ -81,6 +81,7 @@ def test_the_finest_of_nested_columns_is_taken_and_crossed_ones_are_refused():
             tool(holding(donor=HALF, batch=ALTERNATE))
 
 
+@pytest.mark.slow
 def test_no_tool_pools_samples():
     adata = holding(patient=HALF, condition=HALF)
     jx.tl.cssn(adata)

@@ -34,6 +34,7 @@ def test_it_jits_and_gives_the_networks_of_the_tool(adata, method):
     assert fitted.weights.min() >= 0
 
 
+@pytest.mark.slow
 def test_it_vmaps_over_datasets(adata):
     data = jx.get.cssn_data(adata)
     flips = jnp.array([[1.0] * 20, [-1.0] + [1.0] * 19])
@@ -100,6 +101,7 @@ def test_an_abundant_program_is_not_taken_for_depth(n_genes):
     np.testing.assert_allclose(observed[:8, :8], known.T @ known / 2000 - np.eye(8), atol=0.04)
 
 
+@pytest.mark.slow
 def test_real_differences_between_types_are_recovered(shared):
     adata = jx.read(shared / "tissues" / "hypothalamus_counts.h5ad")
     assert jx.tl.cssn_recovered_difference(adata, adjust="none") > 0.35

@@ -26,6 +26,7 @@ jx.tl.sclm(jx.read("cohort.h5ad"), method=sys.argv[1], n_modules=3, checkpoint="
 
 
 @pytest.mark.parametrize(("method", "n_devices"), [("adaptive", 1), ("paper", 2)])
+@pytest.mark.slow
 def test_a_killed_fit_resumes_to_the_same_result(tmp_path, monkeypatch, method, n_devices):
     """On the same device to the bit, and from other devices to the same modules."""
     monkeypatch.chdir(tmp_path)

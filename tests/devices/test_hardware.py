@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 import jcoexp as jx
 from jcoexp import hardware
 from jcoexp.cli import main
@@ -12,6 +14,7 @@ def test_the_devices_are_listed(capsys):
     assert "cpu:0" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_four_devices_pass_the_check():
     """They round differently from one, so this tests the limits that the manual states."""
     settings = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}

@@ -53,6 +53,7 @@ def require_the_same(name, folder, tissue, cohort):
         assert cohort.var[column].nunique() == 3
 
 
+@pytest.mark.slow
 def test_four_devices_give_what_one_does(alone):
     assert start(alone[0], "four", devices=4).wait(timeout=300) == 0
     assert (alone[0] / "four-0.txt").read_text() == f"4 {N_CELLS}"

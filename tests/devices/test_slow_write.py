@@ -3,6 +3,8 @@ import socket
 import subprocess
 import sys
 
+import pytest
+
 import jcoexp as jx
 
 SCRIPT = """
@@ -32,6 +34,7 @@ jx.write(tiny(), "slow.h5ad")
 """
 
 
+@pytest.mark.slow
 def test_a_write_may_outlast_the_shutdown_timeout(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"

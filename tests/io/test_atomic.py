@@ -70,6 +70,7 @@ def test_a_full_disk_loses_and_leaves_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("name", re.findall(r'"([\w.]+)": lambda', SCRIPT))
+@pytest.mark.slow
 def test_a_kill_loses_nothing(tmp_path, name):
     done = subprocess.run([sys.executable, "-c", SCRIPT, name], cwd=tmp_path)
     assert done.returncode == -signal.SIGXFSZ

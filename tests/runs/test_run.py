@@ -112,6 +112,7 @@ def test_a_killed_sweep_resumes_to_the_same_numbers(config, monkeypatch):
     assert resumed.equals(whole)
 
 
+@pytest.mark.slow
 def test_jobs_give_the_same_numbers(config):
     path = config(USER + GRID, mine=MINE, constants="SCALE = 10")
     jobs = jx.run(path, "jobs", {"slurm.cluster": "local", "slurm.jobs": 2})

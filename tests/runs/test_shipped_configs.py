@@ -46,6 +46,7 @@ SMALLER = {
 
 
 @pytest.mark.parametrize("config", sorted(CONFIGS.rglob("*.toml")), ids=lambda file: file.stem)
+@pytest.mark.slow
 def test_it_runs(config, tmp_path):
     results = jx.run(config, tmp_path, SMALLER[config.stem] | {"seeds": [1], "progress": False})
     assert results.failed["error"].tolist() == []

@@ -43,6 +43,7 @@ def test_the_scan_and_the_streamed_driver_take_the_same_steps(adata, data):
     assert np.median(moved) < 1e-3
 
 
+@pytest.mark.slow
 def test_a_run_vmaps_over_seeds_and_penalties_and_starts_warm(adata, data):
     em, keys, strengths = jx.sclm.em(3), jax.random.split(KEY, 2), jnp.array([1.0, 30.0])
     fits = jax.vmap(lambda key, strength: em.run(key, data, 6, strength))(keys, strengths)
@@ -108,6 +109,7 @@ def test_max_rounds_is_the_number_of_rounds(adata):
     assert (len(record["objective"]), record["status"]) == (1, "max_rounds")
 
 
+@pytest.mark.slow
 def test_a_likelihood_learns_its_option(adata):
     lossy = adata.copy()
     lossy.X = lossy.X.toarray() * (np.random.default_rng(0).random(lossy.shape) > 0.25)

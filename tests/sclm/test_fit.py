@@ -57,6 +57,7 @@ def test_the_seed_fixes_the_result(truth, fitted):
     assert not np.allclose(jx.sclm.fit(counts, 3, PAPER.replace(seed=1)).draws, fitted.draws)
 
 
+@pytest.mark.slow
 def test_block_size_changes_no_answer(truth, monkeypatch):
     """In float64, where rounding does not flip an acceptance."""
     fits = []

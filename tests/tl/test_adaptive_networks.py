@@ -69,6 +69,7 @@ def test_independent_genes_on_a_small_panel_have_no_edges(values, n_cells):
     assert edges_a_cell(fitted(adata, method="paper")) > 5
 
 
+@pytest.mark.slow
 def test_cells_that_are_mostly_empty_have_no_edges_and_no_findings():
     adata = jx.simulate.null_tissue(n_cells=4000, n_genes=20, values="poisson", mean_count=0.02)
     assert edges_a_cell(fitted(adata)) < 0.05
@@ -140,6 +141,7 @@ def test_degenerate_cells_and_genes_give_valid_results(counts):
 
 
 @pytest.mark.parametrize(("n_cells", "n_genes"), [(2, 2), (13, 20), (200, 2), (200, 3)])
+@pytest.mark.slow
 def test_tiny_data_give_valid_results(n_cells, n_genes):
     adata = jx.simulate.null_tissue(
         n_cells=n_cells, n_genes=n_genes, values="poisson", mean_count=9
@@ -251,10 +253,12 @@ def test_bad_options_are_explained(tissue, options, message):
         jx.tl.cssn(tissue, **options)
 
 
+@pytest.mark.slow
 def test_more_genes_than_cells_give_no_false_edges():
     assert edges_a_cell(fitted(jx.simulate.null_tissue(n_cells=100, n_genes=950))) <= 5
 
 
+@pytest.mark.slow
 def test_chance_correlation_with_a_module_makes_few_false_edges():
     adata, rates = jx.simulate.null_tissue(n_cells=600, n_genes=40), []
     for seed in range(50):

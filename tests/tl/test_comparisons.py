@@ -30,6 +30,7 @@ def test_scores_do_not_follow_depth(per_cell):
     assert table["q"].min() > 0.05
 
 
+@pytest.mark.slow
 def test_a_module_is_specific_only_if_its_genes_do_not_vary_together_elsewhere():
     here, there = cohort(1, [0.9, 0.9, 0.9]), cohort(2, [0.9, 0.9, 0])
     for adata in (here, there):
