@@ -22,7 +22,7 @@ def blocks(page):
 @pytest.mark.parametrize(
     "page",
     [
-        p
+        pytest.param(p, marks=[pytest.mark.slow] * (p.stem == "extending"))
         for p in PAGES
         if "tutorial" not in p.name and any(kind == "python" for kind, _ in blocks(p))
     ],

@@ -51,6 +51,7 @@ def test_a_page_is_self_contained_and_names_stay_text(fitted, tmp_path):
     assert support in section.partition("Support by dataset")[2]
 
 
+@pytest.mark.slow
 def test_a_part_that_cannot_be_made_is_named(fitted, tmp_path):
     del fitted.uns["sclm"], fitted.obs["cell_type"]
     jx.tl.cssn(fitted, sample_key="batch", cell_type_key=None, threshold=0.4, nu=70)

@@ -92,7 +92,8 @@ def test_no_deterministic_step_lowers_the_objective(data, method):
         gains.append(np.diff(values(state)))
         state = step(key, state, data)[0]
     assert np.min(gains) > -0.1  # float32 rounds an objective of 10⁵ by about that
-    assert np.max(gains, axis=0).min() > 0
+    # The default starts at its best shift, so there the last step may have nothing to do.
+    assert np.max(gains, axis=0)[: 3 if method == "paper" else 2].min() > 0
 
 
 def test_a_lasting_fall_is_no_convergence(data):

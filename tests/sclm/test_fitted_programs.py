@@ -84,5 +84,5 @@ def test_a_program_of_two_fifths_of_the_genes_is_not_turned_inside_out():
     adata = jx.simulate.planted_modules(n_cells=100, n_genes=60, n_modules=2, strength=1)
     jx.tl.sclm(adata)
     members = jx.get.programs(adata).probability >= 0.95
-    assert members.sum(axis=None) >= 28
-    assert members[adata.var["true_module"] < 0].sum(axis=None) <= 2
+    assert members.to_numpy().sum() >= 28
+    assert members[adata.var["true_module"] < 0].to_numpy().sum() <= 2

@@ -157,6 +157,7 @@ def test_a_lower_false_discovery_rate_raises_the_threshold():
 
 
 @pytest.mark.parametrize(("size", "least", "most"), [(12, 15, 35), (250, 140, 280)])
+@pytest.mark.slow
 def test_m_info_follows_the_range_over_which_neighbours_act(size, least, most):
     rng = np.random.default_rng(0)
     adata = jx.simulate.null_tissue(n_cells=4000, n_genes=20, n_types=1)

@@ -306,7 +306,14 @@ def fit_components(
 
     features = profiles.features_of(cells, member, extent, settings.n_slices, settings.n_waves)
     design = features(cells)
-    found = _profiles(design, features, values, member, noise, shared.axes, settings)
+    # A gene that a slice lacks has no edges there anyway, and must not make a profile of slices.
+    in_slice = jax.nn.one_hot(cells.slices, settings.n_slices, dtype=values.dtype) * real[:, None]
+    spread = profiles.type_means(values**2, in_slice)
+    large = in_slice.sum(axis=0)[:, None] >= settings.min_cells
+    everywhere = ~(large & (spread < spread.max(axis=0, keepdims=True) / 10)).any(axis=0)
+    found = _profiles(
+        design, features, values * everywhere[None], member, noise, shared.axes, settings
+    )
     centres = profiles.type_means(design @ found.directions, member)
     scores = profiles.centred(
         profiles.winsorize(design @ found.directions - member @ centres), member
