@@ -56,7 +56,7 @@ def test_a_run_vmaps_over_seeds_and_penalties_and_starts_warm(adata, data):
     match = np.corrcoef(first.parameters.beta.T, adata.obsm["true_activity"].T)[:3, 3:]
     assert np.abs(match).max(axis=0).min() > 0.85
     warm = em.run(KEY, data, 6, start=first)
-    assert warm.objective[0] > first.objective[0]
+    assert abs(warm.objective[0] - first.objective[-1]) < 80  # three sd of two draws
     assert warm.penalty_strength.tolist() == [1, 1]
 
 

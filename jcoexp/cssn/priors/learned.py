@@ -69,6 +69,7 @@ class Noise(NamedTuple):
     shared: Float[Array, ""]
     """The mean of x_g² x_h², which exceeds 1 if some cells are noisier in all genes."""
     varies: Float[Array, " genes"]
+    n_cells: Float[Array, ""]
 
     @classmethod
     def from_moments(cls, sums: Moments) -> "Noise":
@@ -81,7 +82,11 @@ class Noise(NamedTuple):
         independent = sums.squares.sum() ** 2 - sums.squares @ sums.squares
         shared = jnp.maximum(sums.square_products * n_cells / (independent + 1e-12), 1)
         return cls(
-            off_diagonal(from_triangle(sums.products)) / (n_cells - 1), kurtosis, shared, varies
+            off_diagonal(from_triangle(sums.products)) / (n_cells - 1),
+            kurtosis,
+            shared,
+            varies,
+            n_cells,
         )
 
     def along(self, axes: Float[Array, "genes rank"]) -> Float[Array, " rank"]:
@@ -91,7 +96,9 @@ class Noise(NamedTuple):
     def variance(self, mean: Float[Array, "genes genes"]) -> Float[Array, "genes genes"]:
         """One cell's part in a correlation's variance. Sparse genes get theirs from few cells."""
         tails = jnp.abs(mean) * jnp.outer(jnp.sqrt(self.kurtosis), jnp.sqrt(self.kurtosis))
-        return self.shared * jnp.maximum(1 - self.correlation**2, 0.1) ** 2 + tails
+        # Among few cells and many pairs, chance reaches five errors, and must not seem precise.
+        squared = jnp.maximum(self.correlation**2 - 25 / self.n_cells, 0)
+        return self.shared * jnp.maximum(1 - squared, 0.1) ** 2 + tails
 
 
 class Denoised(NamedTuple):
