@@ -67,8 +67,8 @@ def estimate(
 ) -> Fitted:
     """Fit every cell's network. This jits and vmaps, if the parts do.
 
-    ``prior``, ``nu`` and ``threshold`` replace the parts of ``method``, by default `adaptive`. The last two may be numbers,
-    and ``nu`` one a cell.
+    ``prior``, ``nu`` and ``threshold`` replace the parts of ``method``, by default `adaptive`. The
+    last two may be numbers, and ``nu`` one a cell.
 
     Examples
     --------

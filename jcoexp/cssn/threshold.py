@@ -36,9 +36,8 @@ def by_fdr(
     """The lowest threshold at which ``fdr`` of the edges are expected to be false.
 
     Every pair whose 95% interval holds zero is taken for a true zero, and passes the threshold as
-    often as the spread of such pairs allows (Storey, 2002). Of the edges, at most twice ``fdr`` are such pairs.
-    With many cells any correlation is significant, so
-    the threshold is ``at_least`` that.
+    often as the spread of such pairs allows (Storey, 2002). Of the edges, at most twice ``fdr`` are
+    such pairs. With many cells any correlation is significant, so the threshold is ``at_least`` that.
     """
     n_genes, sizes = tissue.values.shape[1], tissue.moments.n_cells
     cells = tissue.sample.cells[: min(max(MAX_ENTRIES // n_genes**2, tissue.n_types), 256)]

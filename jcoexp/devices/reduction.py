@@ -77,8 +77,9 @@ def accumulate(
 class Blocks:
     """This process's rows of a matrix, in blocks of one shape that each hold cells of one group.
 
-    Blocks go to the device sparse, or as small integers if that takes fewer bytes. They stay there if they fit the memory budget. A matrix
-    that lacks the cells of other processes says which is its ``first_row``.
+    Blocks go to the device sparse, or as small integers if that takes fewer bytes. They stay there
+    if they fit the memory budget. A matrix that lacks the cells of other processes says which is
+    its ``first_row``.
     """
 
     def __init__(

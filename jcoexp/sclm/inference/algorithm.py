@@ -108,7 +108,7 @@ class EM:
         n_draws: int,
         adaptation_rate: Any = 0.0,
     ) -> tuple[State, gene_step.Draws]:
-        """Draw z from its exact posterior at the state's parameters, with one pass for each draw."""
+        """Draw z at the state's parameters, with one pass over the exact likelihood for each draw."""
         model = self.model_for(data)
 
         def likelihood(position: Array) -> cell_step.SplitSum:

@@ -17,6 +17,7 @@ from jcoexp.get import Programs
 from jcoexp.options import SclmOptions, takes
 from jcoexp.options.baselines import CsnModuleOptions, TreeOptions, WgcnaModuleOptions
 from jcoexp.progress import backend_for
+from jcoexp.sclm.adaptive import MOST_LATENT
 from jcoexp.sclm.inference.initial import varimax
 from jcoexp.sclm.programs import count_programs, support
 from jcoexp.sclm.residuals import Residuals
@@ -57,7 +58,7 @@ def pca_programs(adata: ad.AnnData, **options: Any) -> Programs:
     subject = f"Dense residuals of {adata.n_obs:,} cells × {len(read.genes):,} genes"
     require_memory(32 * adata.n_obs * len(read.genes), subject, "Pass fewer cells or genes.")
     residuals = Residuals.of(read.counts.subset(np.ones(adata.n_obs, bool)), read.size_factors)
-    found = spectrum(residuals.values, settings.n_latent or 30)
+    found = spectrum(residuals.values, settings.n_latent or MOST_LATENT)
     count = settings.n_latent or count_programs(found, residuals.n_effective)
     loadings = (found.axes * np.sqrt(found.eigenvalues))[:, :count]
     with backend.active():
