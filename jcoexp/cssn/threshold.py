@@ -39,7 +39,7 @@ def by_fdr(
     often as the spread of such pairs allows (Storey, 2002). Of the edges, at most twice ``fdr`` are
     such pairs. With many cells any correlation is significant, so the threshold is ``at_least`` that.
     """
-    n_genes, sizes = tissue.values.shape[1], tissue.moments.n_cells
+    n_genes, sizes = tissue.values.shape[1], tissue.type_sizes
     cells = tissue.sample.cells[: min(max(MAX_ENTRIES // n_genes**2, tissue.n_types), 256)]
     found: Any = prior
     weights, share = found.weights[cells], 1 / (nu - n_genes)

@@ -1,7 +1,6 @@
 """The data of CSSN, as a pytree, and the moments of its types."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -14,7 +13,7 @@ from jcoexp.cssn.model import correlation
 from jcoexp.cssn.neighbours import Neighbourhoods
 from jcoexp.cssn.normalize.expression import Cells, Expression, Normalization
 from jcoexp.cssn.sampling import Sample
-from jcoexp.devices import Blocks, compiled, processes, reduce
+from jcoexp.devices import Blocks, compiled, processes, reduce, spans
 from jcoexp.pairs import from_triangle, to_triangle
 
 
@@ -40,11 +39,19 @@ def product_sums(
     terms, observed = cells
     x = jnp.where(observed[:, None], normalization(values, terms), 0)
     x, weight = jax.lax.optimization_barrier(x), observed.astype(x.dtype)
-    products, fourth = x.T @ x, weight @ x**4
+    products, fourth = _upper_products(x), weight @ x**4
     crossed = (((x**2) @ jnp.ones(x.shape[1], x.dtype)) ** 2).sum() - fourth.sum()
     return Moments(
         weight.sum(), to_triangle(products), jnp.diagonal(products), fourth, crossed
     ), None
+
+
+def _upper_products(x: Float[Array, "cells genes"]) -> Float[Array, "genes genes"]:
+    """xᵀ x on and above the diagonal. Strips of genes spare almost half of the work."""
+    strips = spans(x.shape[1], max(x.shape[1] // 8 + 1, 512))
+    return jnp.vstack(
+        [jnp.pad(x[:, s].T @ x[:, s.start :], ((0, 0), (s.start, 0))) for s in strips]
+    )
 
 
 @compiled
@@ -71,7 +78,7 @@ class Streamed:
     def shape(self) -> tuple[int, int]:
         return self.expression.values.shape
 
-    @cached_property
+    @property
     def moments(self) -> Moments:
         cells, types = (self.expression.cells, self.observed), self.expression.cells.type
         shared, n_types = self.expression.normalization, int(types.max()) + 1
@@ -127,7 +134,13 @@ class Tissue(eqx.Module):
         return self.proportions.shape[-1]
 
     @property
+    def type_sizes(self) -> Float[Array, " types"]:
+        """The observed cells of each type."""
+        return jax.ops.segment_sum(1.0 * self.observed, self.types, self.n_types)
+
+    @property
     def moments(self) -> Moments:
+        """Each use makes a pass over the cells."""
         if isinstance(self.values, Streamed):
             return self.values.moments
         cells, identity = (Cells(self.types), self.observed), Normalization()

@@ -31,7 +31,9 @@ def evidence_of(values, baseline=None):
 
 def low_rank(evidence):
     start = spectra.starting_axes(evidence.values, 12)
-    return spectra.cross_validated_low_rank(evidence, jnp.ones(len(start)), start, 5, 20)
+    return spectra.cross_validated_low_rank(
+        evidence, 0 * evidence.mean, jnp.ones(len(start)), start, 5, 20
+    )
 
 
 def with_module(seed, strength, n_cells=400):

@@ -27,16 +27,15 @@ def padded_sizes(n_genes: int, n_types: int) -> tuple[int, int]:
 
 
 def grown(array: Any, *shape: int, fill: int = 0) -> Any:
-    """With its first axes padded at their ends. An array that is not traced is padded on the host."""
+    """With its first axes padded at their ends. NumPy pads a small array, to spare a compilation."""
     widths = [
         (0, new - old)
         for new, old in zip((*shape, *array.shape[len(shape) :]), array.shape, strict=True)
     ]
     if not np.any(widths):
         return array
-    return (jnp if isinstance(array, jax.core.Tracer) else np).pad(
-        array, widths, constant_values=fill
-    )
+    small = not isinstance(array, jax.core.Tracer) and array.size < 2**24
+    return (np if small else jnp).pad(array, widths, constant_values=fill)
 
 
 def resized(triangles: Float[Array, "rows pairs"], n_genes: int) -> Float[Array, "rows new_pairs"]:

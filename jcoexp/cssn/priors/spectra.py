@@ -45,8 +45,8 @@ def starting_axes(values: Float[Array, "cells genes"], rank: int) -> Float[Array
 
 
 def leading_eigenpairs(
-    apply: Callable[[Array], Array], start: Float[Array, "genes rank"], n_iterations: int
-) -> tuple[Float[Array, " rank"], Float[Array, "genes rank"]]:
+    apply: Callable[[Array], Array], start: Float[Array, "*maps genes rank"], n_iterations: int
+) -> tuple[Float[Array, "*maps rank"], Float[Array, "*maps genes rank"]]:
     """The eigenpairs of largest size of a symmetric map, in rising order, by subspace iteration."""
 
     def iterate(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -54,7 +54,7 @@ def leading_eigenpairs(
         return axes, apply(axes)
 
     axes, image = jax.lax.fori_loop(0, n_iterations + 1, iterate, (start, start))
-    eigenvalues, rotation = jnp.linalg.eigh(axes.T @ image)
+    eigenvalues, rotation = jnp.linalg.eigh(axes.mT @ image)
     return eigenvalues, axes @ rotation
 
 
@@ -69,12 +69,13 @@ def isotonic(values: Float[Array, " n"]) -> Float[Array, " n"]:
 
 def cross_validated_low_rank(
     evidence: Evidence,
+    fitted: Float[Array, "genes genes"],
     gene_weights: Float[Array, " genes"],
     start: Float[Array, "genes rank"],
     n_folds: int,
     n_iterations: int,
 ) -> LowRank:
-    """Keep the leading eigenvectors, each with the eigenvalue that held-out cells give it.
+    """Of the mean less what is ``fitted``: the leading eigenvectors, with held-out eigenvalues.
 
     These are cross-validated eigenvalues (Bartz, 2016). ``gene_weights`` scale the rows and columns
     from which the eigenvectors are found, so that noisy genes lead them less.
@@ -84,28 +85,31 @@ def cross_validated_low_rank(
     folds = values[:n_kept].reshape(-1, n_folds, values.shape[1]).swapaxes(0, 1)
     fold_weights = weights[:n_kept].reshape(-1, n_folds).T
 
-    def held_out(axes: Array, x: Array, w: Array) -> Array:
-        """The fold's part of ``total · mean``, times the axes."""
-        own = (w @ x**2)[:, None] * axes + w.sum() * (baseline @ axes)
-        return x.T @ (w[:, None] * (x @ axes)) - own
-
-    def axes_without(x: Array, w: Array) -> Array:
-        def apply(axes: Array) -> Array:
-            axes = gene_weights[:, None] * axes
-            return gene_weights[:, None] * (mean @ axes - held_out(axes, x, w) / total)
-
-        return leading_eigenpairs(apply, start, n_iterations)[1]
-
+    mean -= fitted
+    expected = (fold_weights.sum() * baseline + (fold_weights**2).sum() * fitted) / n_folds
+    restored = mean + expected / total
     # One more fold, of weight zero, gives the axes of all cells.
-    more = jnp.concatenate([folds, folds[:1]]), jnp.pad(fold_weights, ((0, 1), (0, 0)))
-    found = jax.vmap(axes_without)(*more)
+    folds = jnp.concatenate([folds, folds[:1]])
+    fold_weights = jnp.pad(fold_weights, ((0, 1), (0, 0)))
+    squares = jnp.einsum("fc,fcg->fg", fold_weights, folds**2)[..., None]
+
+    def products(axes: Float[Array, "folds genes rank"]) -> Array:
+        """Each fold's Σ w x xᵀ, off its diagonal, times its axes."""
+        return folds.mT @ (fold_weights[..., None] * (folds @ axes)) - squares * axes
+
+    def without_fold(axes: Float[Array, "folds genes rank"]) -> Array:
+        axes = gene_weights[None, :, None] * axes
+        image = jnp.einsum("gh,fhr->fgr", restored, axes) - products(axes) / total
+        return gene_weights[None, :, None] * image.at[-1].add(-expected @ axes[-1] / total)
+
+    def held_out(axes: Float[Array, "folds genes rank"]) -> Array:
+        image = products(axes) - jnp.einsum("gh,fhr->fgr", expected, axes)
+        return (axes * image)[:-1].sum(axis=(0, 1))
+
+    found = leading_eigenpairs(without_fold, jnp.tile(start, (n_folds + 1, 1, 1)), n_iterations)[1]
     axes = found[-1]
-
-    def optimism(trained: Array, x: Array, w: Array) -> Array:
-        return (axes * held_out(axes, x, w) - trained * held_out(trained, x, w)).sum(axis=0)
-
     seen = (axes * (mean @ axes)).sum(axis=0)
-    excess = jax.vmap(optimism)(found[:-1], folds, fold_weights).sum(axis=0)
+    excess = held_out(jnp.broadcast_to(axes, found.shape)) - held_out(found)
     replicated = isotonic(seen - excess / ((fold_weights**2).sum() + 1e-12))
     # James and Stein's factor, so that a term whose held-out eigenvalues are all noise is zero.
     replicated *= jnp.maximum(1 - 24 / (total * replicated @ replicated + 1e-12), 0)
@@ -122,7 +126,8 @@ def along_axes(
     """The part of a mean that lies along the pooled ``axes``, and the variance of its error.
 
     A change of the programs that all cells share needs no eigenvectors of its own. Entry (a, b) of
-    Uᵀ mean U has a prior variance c λₐ λ_b, where c maximises the likelihood.
+    Uᵀ mean U has a prior variance c λₐ λ_b. The likelihood sets one c for the diagonal, where a
+    program grows stronger or weaker, and one for the entries that couple programs.
     """
     strength = jnp.maximum(eigenvalues, 0)
     mean, scores = evidence.mean, evidence.values @ axes
@@ -135,10 +140,13 @@ def along_axes(
         jnp.append(0, jnp.geomspace(1e-5, 10, 60, dtype=mean.dtype)),
     )
     priors = scales[:, None, None] * jnp.outer(strength, strength)[None]
-    deviance = (seen[None] ** 2 / (priors + noise[None]) + jnp.log(priors + noise[None])).sum(
-        axis=(1, 2)
+    deviance = seen[None] ** 2 / (priors + noise[None]) + jnp.log(priors + noise[None])
+    diagonal = jnp.eye(len(seen), dtype=bool)[None]
+    on, off = (
+        jnp.where(at, deviance, 0).sum((1, 2), keepdims=True) for at in (diagonal, ~diagonal)
     )
-    gain = jnp.tensordot(jax.nn.softmax(-deviance / 4), priors / (priors + noise[None]), 1)
+    chance = jnp.where(diagonal, jax.nn.softmax(-on / 2, axis=0), jax.nn.softmax(-off / 4, axis=0))
+    gain = (chance * priors / (priors + noise[None])).sum(axis=0)
 
     def impute_diagonal(_: Array, core: Array) -> Array:
         diagonal = ((axes @ core) * axes).sum(axis=1, keepdims=True)
