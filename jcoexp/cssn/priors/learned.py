@@ -105,6 +105,7 @@ def learned(
     places = tissue.coordinates[tissue.sample.cells]
     extent = places.max(axis=0) - places.min(axis=0)
     values = grown(tissue.standardized(tissue.sample.cells), len(sample.cells), n_genes)
+    values = jax.device_put(values)  # once, for both stages
     moments = padded_moments(tissue.moments, n_genes, n_types)
     real = (sample.cells >= 0).astype(values.dtype)
     terms = fit_shared_terms(moments, values, sampled, real, extent, settings)
@@ -189,7 +190,7 @@ def fit_components(
         pairs, error = jax.lax.cond(number < len(members), type_mean, archetype, number, *of_type)
         varies = (pairs != 0).any(axis=1)
         valid = valid_correlation(pairs, jnp.asarray(settings.min_eigenvalue, pairs.dtype), start)
-        valid = jnp.fill_diagonal(valid * jnp.outer(varies, varies), 1, inplace=False)
+        valid = off_diagonal(valid * jnp.outer(varies, varies), 1)
         return done[0].at[number].set(to_triangle(valid)), done[1].at[number].set(error)
 
     n_used = (archetypes.types >= 0).sum()

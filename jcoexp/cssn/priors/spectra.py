@@ -1,7 +1,7 @@
 """Eigenvalues of genes × genes arrays: cross-validated, and raised to make a valid correlation."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,8 +34,11 @@ class LowRank(NamedTuple):
     reliability: Float[Array, " rank"]
 
 
-def off_diagonal(square: Float[Array, "genes genes"]) -> Float[Array, "genes genes"]:
-    return jnp.where(jnp.eye(len(square), dtype=bool), 0, square)
+def off_diagonal(
+    square: Float[Array, "genes genes"], diagonal: Any = 0
+) -> Float[Array, "genes genes"]:
+    """The same entries off the diagonal, and ``diagonal`` on it."""
+    return jnp.where(jnp.eye(len(square), dtype=bool), diagonal, square)
 
 
 def starting_axes(values: Float[Array, "cells genes"], rank: int) -> Float[Array, "genes rank"]:
@@ -159,11 +162,10 @@ def along_axes(
 def valid_correlation(
     pairs: Float[Array, "genes genes"], floor: Float[Array, ""], start: Float[Array, "genes rank"]
 ) -> Float[Array, "genes genes"]:
-    """The correlation with these entries off its diagonal, once eigenvalues are raised to ``floor``.
+    """These correlations, once eigenvalues are raised to ``floor``.
 
     With many genes only the leading eigenvalues are raised, and a ridge covers any others.
     """
-    identity = jnp.eye(len(pairs), dtype=pairs.dtype)
 
     def indefinite(covariance: Array) -> Array:
         return jnp.isnan(jnp.linalg.cholesky(covariance, symmetrize_input=False)[-1, -1])
@@ -173,17 +175,18 @@ def valid_correlation(
             eigenvalues, axes = jnp.linalg.eigh(pairs)
         else:
             eigenvalues, axes = leading_eigenpairs(lambda axes: pairs @ axes, start, 12)
-        covariance = (
-            identity + pairs + (axes * jnp.maximum(floor - 1 - eigenvalues, 0)[None]) @ axes.T
-        )
+        raised = (axes * jnp.maximum(floor - 1 - eigenvalues, 0)[None]) @ axes.T
+        covariance, variances = pairs + raised, 1 + jnp.diagonal(raised)
         if len(pairs) > MAX_EXACT_GENES:
             ridge = jax.lax.while_loop(
-                lambda ridge: (ridge < 1e3) & indefinite(covariance + ridge * identity),
+                lambda ridge: (
+                    (ridge < 1e3) & indefinite(off_diagonal(covariance, variances[None] + ridge))
+                ),
                 lambda ridge: 2 * ridge + floor,
                 0 * floor,
             )
-            covariance += ridge * identity
-        return correlation(covariance)
+            variances += ridge
+        return correlation(off_diagonal(covariance, variances[None]))
 
-    short = indefinite((1 - floor) * identity + pairs)
-    return jax.lax.cond(short, repaired, lambda: identity + pairs)
+    short = indefinite(off_diagonal(pairs, 1 - floor))
+    return off_diagonal(jax.lax.cond(short, repaired, lambda: pairs), 1)
