@@ -68,10 +68,11 @@ class Example(NamedTuple):
             True,
             None,
             False,
-            True,
+            frozenset({"trend", "contamination"}),
             observed,
             draw,
             sample,
+            self.coordinates,
         )
         cells, model = parts.normalize(source)
         expression = cssn.Expression(self.counts, cells, standardized(source, cells, model))

@@ -65,6 +65,7 @@ def normalized(
     draw: np.ndarray,
     settings: TissueOptions,
     backend: Backend,
+    coordinates: np.ndarray | None,
     around: Neighbourhoods | None,
 ) -> tuple[Streamed, Sample]:
     """Those ``genes`` of ``values``, standardised, and the sample of cells that a fit may hold.
@@ -99,10 +100,11 @@ def normalized(
         own_depth,
         covariates,
         centred,
-        settings.adaptive and settings.adjust == "auto",
+        settings.adjustments,
         observed,
         draw,
         sample,
+        coordinates,
         partners,
     )
     cells, model = normalizer(source)

@@ -4,6 +4,7 @@ What belongs to a cell is in ``obsm`` and what belongs to a gene is in ``var``, 
 follow any subsetting or reordering. What all cells share is in ``uns``, in the fit's own order.
 """
 
+import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import fields
@@ -26,6 +27,8 @@ from jcoexp.errors import InputError
 AXES = ["x", "y", "z"]
 SHARED = [field.name for field in fields(Normalization)]
 OPTIONAL = ("errors", "expressed")
+TABLES = {"covariates": "covariate", "foreign": "foreign"}
+"""The terms that have several numbers a cell, and how their columns start."""
 
 
 class StoredNetworks(NamedTuple):
@@ -61,8 +64,10 @@ def network_slots(
         **dict(zip(AXES, neighbourhoods.coordinates.T, strict=False)),
     }
     per_cell = {k: np.asarray(v) for k, v in expression.cells._asdict().items() if v is not None}
-    covariates = per_cell.pop("covariates", np.zeros((0, 0)))
-    cells |= per_cell | {f"covariate{k}": column for k, column in enumerate(covariates.T)}
+    for name, prefix in TABLES.items():
+        columns = per_cell.pop(name, np.zeros((0, 0))).T
+        cells |= {f"{prefix}{k}": column for k, column in enumerate(columns)}
+    cells |= per_cell
     values = {f"{key}_values": expression.values}
     if isinstance(expression.values, Linked):
         own = row_checksums(expression.values, processes.own_rows(adata.n_obs))
@@ -89,6 +94,7 @@ def network_slots(
             f"{key}_connectivity": None,
             **values,
         },
+        "obs": {f"{key}_foreign_share": per_cell.get("foreign_share")},
         "var": {f"{key}_gene": position},
         "uns": {key: record | shared},
     }
@@ -141,9 +147,9 @@ def _expression(
 ) -> Expression:
     terms: dict[str, Any] = {name: column[name] for name in Cells._fields if name in column}
     shared: dict[str, Any] = {name: np.asarray(record[name]) for name in SHARED if name in record}
-    if "slopes" in shared:
-        names = (f"covariate{k}" for k in range(len(shared["slopes"])))
-        terms["covariates"] = np.column_stack([column[name] for name in names])
+    for name, prefix in TABLES.items():
+        if names := [each for each in column if re.fullmatch(rf"{prefix}\d+", each)]:
+            terms[name] = np.column_stack([column[each] for each in names])
     return Expression(values, Cells(**terms), Normalization(**shared))
 
 

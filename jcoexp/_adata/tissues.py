@@ -63,6 +63,7 @@ def prepare(
     backend: Backend,
     hidden: np.ndarray | None = None,
     around: Neighbourhoods | None = None,
+    coordinates: np.ndarray | None = None,
 ) -> Prepared:
     """Check the values, choose the genes, and normalise without the ``hidden`` cells' values.
 
@@ -95,6 +96,7 @@ def prepare(
         draw=draw,
         settings=settings,
         backend=backend,
+        coordinates=coordinates,
         around=around,
     )
     name = NAMES.get(normalizer.function, normalizer.name)
@@ -118,7 +120,9 @@ def read_tissue(
     sizes = SIZES if settings.m_info == "auto" else [settings.m_info]
     candidates = [read_neighbourhoods(adata, settings, coordinates, slices, m) for m in sizes]
     around = candidates[0] if local else None
-    prepared = prepare(adata, settings, types.codes, slices.codes, backend, hidden, around)
+    prepared = prepare(
+        adata, settings, types.codes, slices.codes, backend, hidden, around, coordinates
+    )
     shares = [each.composition(types.codes, backend) for each in candidates]
     best, cells = 0, np.asarray(prepared.sample.cells)
     if len(candidates) > 1:

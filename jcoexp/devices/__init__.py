@@ -15,13 +15,14 @@ from jcoexp.devices.blocks import (
     spans,
 )
 from jcoexp.devices.memory import require_memory
-from jcoexp.devices.reduction import Blocks, Total, map_cells, reduce
+from jcoexp.devices.reduction import Blocks, Segments, Total, map_cells, reduce
 
 __all__ = [
     "Backend",
     "Blocks",
     "Matrix",
     "Progress",
+    "Segments",
     "Total",
     "bucket",
     "compiled",

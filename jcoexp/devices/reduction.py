@@ -40,23 +40,40 @@ class Total(NamedTuple):
     value: Any
 
 
-def _is_total(node: Any) -> bool:
-    return isinstance(node, Total)
+class Segments(NamedTuple):
+    """Marks rows that `reduce` adds up by labels of their own. They come back as a `Total`."""
+
+    rows: Float[Array, "cells columns"]
+    labels: Any
+    like: Float[Array, "segments 0"]
+    """An empty array, which carries the number of labels through ``jit``."""
+
+
+def _is_marked(node: Any) -> bool:
+    return isinstance(node, Total | Segments)
 
 
 def _zeros(sums: PyTree, n_groups: int) -> PyTree:
     def zeros(node: Any) -> Any:
-        groups = () if _is_total(node) else (n_groups,)
+        if isinstance(node, Segments):
+            return Total(jnp.zeros((len(node.like), node.rows.shape[1]), node.rows.dtype))
+        groups = () if isinstance(node, Total) else (n_groups,)
         return jax.tree.map(lambda leaf: jnp.zeros((*groups, *leaf.shape), leaf.dtype), node)
 
-    return jax.tree.map(zeros, sums, is_leaf=_is_total)
+    return jax.tree.map(zeros, sums, is_leaf=_is_marked)
 
 
 def _added(totals: PyTree, sums: PyTree, label: Array) -> PyTree:
     def add(total: Any, more: Any) -> Any:
-        return Total(total.value + more.value) if _is_total(total) else total.at[label].add(more)
+        if isinstance(more, Segments):
+            return Total(total.value.at[more.labels].add(more.rows))
+        return (
+            Total(total.value + more.value)
+            if isinstance(more, Total)
+            else total.at[label].add(more)
+        )
 
-    return jax.tree.map(add, totals, sums, is_leaf=_is_total)
+    return jax.tree.map(add, totals, sums, is_leaf=_is_marked)
 
 
 @compiled

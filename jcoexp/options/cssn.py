@@ -1,12 +1,14 @@
 """Options of CSSN."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, PositiveFloat
 
 from jcoexp.options.base import Listed
 from jcoexp.options.common import DataOptions, DeviceOptions, Key
 from jcoexp.options.parts import PartSpec
+
+Adjustment = Literal["trend", "contamination"]
 
 
 class TissueOptions(DeviceOptions, DataOptions):
@@ -33,8 +35,8 @@ class TissueOptions(DeviceOptions, DataOptions):
     """How to treat counts: residuals, cpm for log2(1 + counts per million), none, or an import
     path. auto is residuals for counts, and none for values that never were counts. Under paper it
     is cpm for raw counts, and otherwise none."""
-    adjust: Literal["auto", "none"] = "auto"
-    """auto gives a gene no edges in a type whose few counts of it come from other cells."""
+    adjust: Annotated[Literal["auto", "none"] | Adjustment | list[Adjustment], Listed] = "auto"
+    """What to remove from counts: trend, contamination, both (auto) or none. Never under paper."""
     covariates: list[str] | None = None
     """Obs columns, of numbers or labels, whose effect on each gene's mean is removed first."""
 
@@ -42,6 +44,14 @@ class TissueOptions(DeviceOptions, DataOptions):
     def adaptive(self) -> bool:
         """Whether auto means what it does under the adaptive method."""
         return True
+
+    @property
+    def adjustments(self) -> frozenset[str]:
+        """Those that ``adjust`` names."""
+        if self.adjust == "none" or not self.adaptive:
+            return frozenset()
+        named = get_args(Adjustment) if self.adjust == "auto" else self.adjust
+        return frozenset([named] if isinstance(named, str) else named)
 
 
 class CssnOptions(TissueOptions):

@@ -26,6 +26,11 @@ class Cells(NamedTuple):
     covariates: Float[Array, "cells covariates"] | None = None
     excess: Float[Array, " cells"] | None = None
     """What dividing by its own total took from it; see `jcoexp.cssn.normalize.closure`."""
+    foreign: Float[Array, "cells types"] | None = None
+    """Each other type's share of its counts; see `jcoexp.cssn.normalize.contamination`."""
+    foreign_share: Float[Array, " cells"] | None = None
+    """The posterior mean of their sum."""
+    patch: Int[Array, " cells"] | None = None
 
     @property
     def groups(self) -> Int[Array, " cells"]:
@@ -37,10 +42,11 @@ class Cells(NamedTuple):
 
 
 class Normalization(eqx.Module):
-    """x = r − offset[group] − covariates @ slopes + excess · loading[group], then standardised.
+    """x = r − offset[group] − covariates @ slopes − trend[patch] + excess · loading[group], standardised.
 
     For counts y, r = b asinh(p / b) of the Pearson residual p = (y − μ) / √(μ + φ μ²), with
-    μ = size · rate[group]; or r = log2(1 + CPM). Other values are their own r.
+    μ = size · ((1 − Σ foreign) rate[group] + foreign @ sources) + background[group]; or
+    r = log2(1 + CPM). Other values are their own r.
     """
 
     rate: Float[Array, "groups genes"] | None = None
@@ -50,6 +56,21 @@ class Normalization(eqx.Module):
     loading: Float[Array, "groups genes"] | None = None
     mean: Float[Array, "types genes"] | None = None
     deviation: Float[Array, "types genes"] | None = None
+    sources: Float[Array, "types genes"] | None = None
+    background: Float[Array, "groups genes"] | None = None
+    trend: Float[Array, "patches genes"] | None = None
+
+    def expected(self, cells: Cells) -> Float[Array, "cells genes"]:
+        """μ, for counts. It is zero for a gene that the cell's type does not express."""
+        rate = own = self.rate[cells.group]  # type: ignore[index]
+        if self.sources is not None and cells.foreign is not None:
+            rate = (
+                1 - cells.foreign.sum(axis=1, keepdims=True)
+            ) * own + cells.foreign @ self.sources
+        mean = cells.size[:, None] * rate  # type: ignore[index]
+        return (own > 0) * (
+            mean if self.background is None else mean + self.background[cells.group]
+        )
 
     def __call__(
         self, values: Float[Array, "cells genes"], cells: Cells
@@ -57,12 +78,13 @@ class Normalization(eqx.Module):
         if cells.depth is not None:
             values = jax.vmap(log_cpm)(values, cells.depth)
         if self.rate is not None and cells.size is not None:
-            mean = cells.size[:, None] * self.rate[cells.group]
-            values = compressed_residuals(values, mean, self.overdispersion)
+            values = compressed_residuals(values, self.expected(cells), self.overdispersion)
         if self.offset is not None:
             values -= self.offset[cells.group]
         if self.slopes is not None and cells.covariates is not None:
             values -= cells.covariates @ self.slopes
+        if self.trend is not None:
+            values -= self.trend[cells.patch]
         if self.loading is not None and cells.excess is not None:
             values += cells.excess[:, None] * self.loading[cells.group]
         if self.mean is not None and self.deviation is not None:

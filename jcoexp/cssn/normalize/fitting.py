@@ -2,18 +2,23 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from jcoexp.cssn.normalize.closure import Closure, fit_closure, steady_weights
+from jcoexp.cssn.normalize.contamination import fit_mixtures, flat_background, foreign_shares
 from jcoexp.cssn.normalize.expression import Cells, Normalization, normalize_block
+from jcoexp.cssn.normalize.patches import find_patches
 from jcoexp.cssn.sampling import Sample
-from jcoexp.devices import Blocks, compiled, reduce
+from jcoexp.devices import Blocks, Segments, bucket, compiled, pad_rows, reduce
+
+FEWEST_SOURCE_CELLS = 20
+"""The rates of a smaller type are too uncertain to judge the others by."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,12 @@ class Source:
     covariates: np.ndarray | None
     centre_groups: bool
     """Whether each type's means are to be removed in each slice."""
-    adjust: bool
-    """Whether to remove what the measurement adds."""
+    adjust: frozenset[str]
+    """What to remove of that which the measurement adds: contamination, trend, both or neither."""
     observed: np.ndarray
     draw: np.ndarray
     sample: Sample
+    coordinates: np.ndarray | None = None
     partners: np.ndarray | None = None
     """For the tests of edges: the position in the sample of each sampled cell's nearest, or −1."""
 
@@ -43,6 +49,12 @@ class Source:
     @property
     def n_groups(self) -> int:
         return int(self.groups.max()) + 1
+
+    @cached_property
+    def type_of_group(self) -> np.ndarray:
+        types = np.zeros(self.n_groups, int)
+        types[self.groups] = self.types
+        return types
 
     @cached_property
     def sampled_values(self) -> np.ndarray:
@@ -76,6 +88,10 @@ def residuals(
     n_closure_genes: NonNegativeInt = 256,
     closure_z: NonNegativeFloat = 5.0,
     min_expression: NonNegativeFloat = 0.05,
+    marker_ratio: Annotated[float, Field(gt=1)] = 5.0,
+    n_markers: PositiveInt = 256,
+    background_z: NonNegativeFloat = 4.0,
+    patch_size: Annotated[int, Field(ge=4)] = 24,
 ) -> tuple[Cells, Normalization]:
     """Compressed Pearson residuals of a negative binomial, with a rate for each type and slice.
 
@@ -83,8 +99,10 @@ def residuals(
     dividing by it adds is then undone among the ``n_closure_genes`` that have most of it. A gene
     is corrected as an independent one would be, unless it departs by ``closure_z`` standard errors.
 
-    With ``source.adjust``, a type does not express a gene that has under ``min_expression`` of its
-    highest rate in any type. Such counts are mostly other cells' molecules, so their residuals are zero.
+    Against contamination, a type does not express a gene that has under ``min_expression`` of its
+    highest rate in any type, and its residuals are zero. Other types' shares of a cell come from up
+    to ``n_markers`` genes, which they express ``marker_ratio`` times as much. A flat background
+    needs ``background_z`` standard errors. Against trends, patches have up to ``patch_size`` cells.
     """
     backend, sampled = source.blocks.backend, np.asarray(source.sample.cells)
     weights: Any = np.ones(source.blocks.matrix.shape[1])
@@ -96,16 +114,20 @@ def residuals(
     cells = Cells(source.types, source.groups, size=size, covariates=source.covariates)  # type: ignore
     with backend.active():
         model = negative_binomial_moments(sums)
-    type_of_group = np.zeros(source.n_groups, int)
-    type_of_group[source.groups] = source.types
-    if source.adjust:
-        by_type = np.eye(type_of_group.max() + 1)[type_of_group].T
-        n_cells, sizes = (by_type @ sums[3]).T[:2, :, None]
-        rates = by_type @ sums[0] / (sizes + 1e-30)
-        expressed = rates >= min_expression * (rates * (n_cells >= 20)).max(axis=0)
-        model = replace(model, rate=np.asarray(model.rate) * expressed[type_of_group])
+    if "contamination" in source.adjust:
+        limits = min_expression, marker_ratio, n_markers
+        cells, model = _with_contamination(source, cells, model, sums, *limits)
+        with backend.active():
+            flat = np.asarray(flat_background(sums, model.overdispersion, background_z))
+        model = replace(
+            model,
+            background=flat,
+            rate=model.rate * (1 - flat * sums[3][:, :1] / (sums[0] + 1e-30)),
+        )
     if source.covariates is not None or source.centre_groups:
         model = _with_means(source, cells, model)
+    if "trend" in source.adjust and source.coordinates is not None:
+        cells, model = without_trends(source, cells, model, patch_size)
     if not (source.own_depth and n_closure_genes):
         return cells, model
 
@@ -120,8 +142,21 @@ def residuals(
     shared = model.of_genes(genes), closure, genes
     excess = source.group_sums(closure_excess, (cells, source.draw), *shared, label="Closure")[1]
     loading: Any = np.zeros((source.n_groups, len(weights)), backend.dtype)
-    loading[:, genes] = np.asarray(closure.loading)[type_of_group]
+    loading[:, genes] = np.asarray(closure.loading)[source.type_of_group]
     return cells._replace(excess=excess), replace(model, loading=loading)
+
+
+def without_trends(
+    source: Source, cells: Cells, model: Normalization, patch_size: int
+) -> tuple[Cells, Normalization]:
+    """Add the mean of each patch of neighbouring cells of one type and slice."""
+    patch: Any = find_patches(source.coordinates, source.groups, patch_size)  # type: ignore[arg-type]
+    sizes, cells = np.bincount(patch, source.observed), cells._replace(patch=patch)
+    like = np.empty((bucket(len(sizes), 4), 0), source.blocks.backend.dtype)
+    sums = source.group_sums(patch_sums, cells, model, like, label="Trends")[0].value
+    return cells, replace(
+        model, trend=sums / pad_rows(sizes, len(sums)).clip(1).astype(sums.dtype)[:, None]
+    )
 
 
 def standardized(source: Source, cells: Cells, model: Normalization) -> Normalization:
@@ -182,6 +217,18 @@ def regression_sums(
 
 
 @compiled
+def patch_sums(
+    values: Float[Array, "cells genes"],
+    cells: tuple[Cells, Bool[Array, " cells"]],
+    model: Normalization,
+    like: Float[Array, "patches 0"],
+) -> tuple[Segments, None]:
+    """Σ x within each patch."""
+    terms, observed = cells
+    return Segments(jnp.where(observed[:, None], model(values, terms), 0), terms.patch, like), None
+
+
+@compiled
 def closure_excess(
     counts: Float[Array, "cells genes"],
     cells: tuple[tuple[Cells, Float[Array, " cells"]], Bool[Array, " cells"]],
@@ -206,6 +253,46 @@ def moment_sums(
     distance = jnp.where(observed[:, None], model(values, terms) - origin[terms.type], 0)
     ones = jnp.ones(len(values), values.dtype)
     return (ones @ distance, ones @ distance**2, observed.sum(keepdims=True)), None
+
+
+def _with_contamination(
+    source: Source,
+    cells: Cells,
+    model: Normalization,
+    sums: tuple[np.ndarray, ...],
+    min_expression: float,
+    marker_ratio: float,
+    n_markers: int,
+) -> tuple[Cells, Normalization]:
+    """Silence what a type does not express, and add the other types' shares of each cell."""
+    backend, by_type = (
+        source.blocks.backend,
+        np.eye(len(source.sample.members))[source.type_of_group].T,
+    )
+    n_cells, sizes = (by_type @ sums[3]).T[:2]
+    rates, is_source = by_type @ sums[0] / (sizes[:, None] + 1e-30), n_cells >= FEWEST_SOURCE_CELLS
+    highest = (rates * is_source[:, None]).max(axis=0)
+    rate = np.asarray(model.rate) * (rates >= min_expression * highest)[source.type_of_group]
+    excess = highest - marker_ratio * rates[n_cells > 0].min(axis=0)
+    if excess.max() <= 0:
+        return cells, replace(model, rate=rate)
+
+    markers, sampled = np.sort(np.argsort(-excess)[:n_markers]), np.asarray(source.sample.cells)
+    members, seeds = np.asarray(source.sample.members), (source.draw * 2**31).astype(np.int32)
+    given = source.sampled_values[:, markers], cells.at(sampled).size, members, rates[:, markers]
+    with backend.active():
+        mixtures = fit_mixtures(*backend.cast((*given, is_source, marker_ratio)))
+    shared = mixtures, markers, seeds[sampled[members[:, 0]]]
+    taken, shares = source.group_sums(
+        foreign_shares, (source.types, cells.size, seeds), *shared, label="Contamination"
+    )
+    mean = taken / (sums[3][:, 1:2] + 1e-30)
+    own = np.maximum(rate - mean @ rates, rate / 10) / np.maximum(
+        1 - mean.sum(axis=1, keepdims=True), 0.1
+    )
+    return cells._replace(foreign=shares[0], foreign_share=shares[1]), replace(
+        model, rate=own, sources=rates
+    )
 
 
 def _with_means(source: Source, cells: Cells, model: Normalization) -> Normalization:

@@ -109,8 +109,9 @@ def cssn_recovered_difference(
     judging = settings.replace(
         method="adaptive", normalize=normalize, genes=fit.genes, n_top_genes=None
     )
+    places, slices = read_slices(adata, settings)
     values = prepare(
-        adata, judging, groups, read_slices(adata, settings)[1].codes, backend, draw >= 0.5
+        adata, judging, groups, slices.codes, backend, draw >= 0.5, None, places
     ).values
 
     order, sweep = np.argsort(draw), pairs.Sweep(fit.networks, None, backend)
