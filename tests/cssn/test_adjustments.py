@@ -21,7 +21,9 @@ def tissue(fault):
     mean[:, WIRED] *= rng.lognormal(0, 0.5, (N_CELLS, 1))
     if fault in {"neighbours", "doublets"}:
         other = cKDTree(places).query(places, [2])[1][:, 0]
-        share = rng.exponential(0.12, N_CELLS) if fault == "neighbours" else rng.random(N_CELLS) < 0.1
+        share = (
+            rng.exponential(0.12, N_CELLS) if fault == "neighbours" else rng.random(N_CELLS) < 0.1
+        )
         added = share[:, None] * mean[other]
         mean += added
         foreign = added.sum(axis=1) / mean.sum(axis=1) * (types != types[other])
@@ -61,7 +63,9 @@ def test_clean_counts_have_no_foreign_share_and_survive_a_file(tmp_path):
     assert adata.obs["cssn_foreign_share"].mean() < 0.02
     jx.write(adata[::7, ::-1].copy(), tmp_path / "a.h5ad")
     ours, saved = jx.get.networks(adata), jx.get.networks(jx.read(tmp_path / "a.h5ad"))
-    np.testing.assert_allclose(saved.correlation(), ours.correlation(saved.cells, saved.genes), atol=1e-5)
+    np.testing.assert_allclose(
+        saved.correlation(), ours.correlation(saved.cells, saved.genes), atol=1e-5
+    )
     jx.tl.cssn(adata, adjust="none")
     assert "cssn_foreign_share" not in adata.obs
 
@@ -72,7 +76,9 @@ def test_the_order_of_cells_genes_and_types_changes_no_share():
     other.obs["cell_type"] = other.obs["cell_type"].map({"0": "c", "1": "a", "2": "b"})
     ours, theirs = (jx.get.networks(jx.tl.cssn(each, copy=True)) for each in (adata, other))
     cells = ours.cells[::50]
-    np.testing.assert_allclose(ours.correlation(cells), theirs.correlation(cells, ours.genes), atol=1e-4)
+    np.testing.assert_allclose(
+        ours.correlation(cells), theirs.correlation(cells, ours.genes), atol=1e-4
+    )
 
 
 def test_patches_are_compact_and_hold_one_group():

@@ -59,6 +59,7 @@ class Normalization(eqx.Module):
     sources: Float[Array, "types genes"] | None = None
     background: Float[Array, "groups genes"] | None = None
     trend: Float[Array, "patches genes"] | None = None
+    compression: Float[Array, "1 genes"] | None = None
 
     def expected(self, cells: Cells) -> Float[Array, "cells genes"]:
         """μ, for counts. It is zero for a gene that the cell's type does not express."""
@@ -72,13 +73,20 @@ class Normalization(eqx.Module):
             mean if self.background is None else mean + self.background[cells.group]
         )
 
+    def sensitivity(self, cells: Cells) -> Float[Array, "cells genes"]:
+        """μ / √(μ + φ μ²): a Pearson residual is this times the relative deviation y / μ − 1."""
+        mean = self.expected(cells)
+        return jnp.sqrt(mean / (1 + self.overdispersion * mean))
+
     def __call__(
         self, values: Float[Array, "cells genes"], cells: Cells
     ) -> Float[Array, "cells genes"]:
         if cells.depth is not None:
             values = jax.vmap(log_cpm)(values, cells.depth)
         if self.rate is not None and cells.size is not None:
-            values = compressed_residuals(values, self.expected(cells), self.overdispersion)
+            values = compressed_residuals(
+                values, self.expected(cells), self.overdispersion, self.compression
+            )
         if self.offset is not None:
             values -= self.offset[cells.group]
         if self.slopes is not None and cells.covariates is not None:
@@ -108,12 +116,15 @@ def steady(mean: Any, overdispersion: Any) -> Any:
 
 
 def compressed_residuals(
-    counts: Float[Array, "cells genes"], mean: Float[Array, "cells genes"], overdispersion: Any
+    counts: Float[Array, "cells genes"],
+    mean: Float[Array, "cells genes"],
+    overdispersion: Any,
+    scale: Any,
 ) -> Float[Array, "cells genes"]:
-    """2 asinh(p / 2) of the Pearson residuals p. It grows as a logarithm, so no one cell makes an edge."""
+    """b asinh(p / b) of the Pearson residuals p. It grows as a logarithm, so no one cell makes an edge."""
     variance = mean * (1 + overdispersion * mean)
-    half = jnp.where(variance > 0, (counts - mean) * jax.lax.rsqrt(4 * variance + 1e-30), 0)
-    return 2 * jnp.sign(half) * jnp.log(jnp.abs(half) + jnp.sqrt(1 + half**2))
+    ratio = jnp.where(variance > 0, (counts - mean) * jax.lax.rsqrt(variance + 1e-30) / scale, 0)
+    return scale * jnp.sign(ratio) * jnp.log(jnp.abs(ratio) + jnp.sqrt(1 + ratio**2))
 
 
 @compiled

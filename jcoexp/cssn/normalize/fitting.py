@@ -85,6 +85,7 @@ def as_given(source: Source) -> tuple[Cells, Normalization]:
 def residuals(
     source: Source,
     *,
+    compression: Annotated[float, Field(gt=0, le=100)] = 2.0,
     n_closure_genes: NonNegativeInt = 256,
     closure_z: NonNegativeFloat = 5.0,
     min_expression: NonNegativeFloat = 0.05,
@@ -94,6 +95,8 @@ def residuals(
     patch_size: Annotated[int, Field(ge=4)] = 24,
 ) -> tuple[Cells, Normalization]:
     """Compressed Pearson residuals of a negative binomial, with a rate for each type and slice.
+
+    A residual grows as a logarithm beyond ``compression``.
 
     Where depth is the cell's own total, erratic genes weigh less in it. The correlation that
     dividing by it adds is then undone among the ``n_closure_genes`` that have most of it. A gene
@@ -114,6 +117,7 @@ def residuals(
     cells = Cells(source.types, source.groups, size=size, covariates=source.covariates)  # type: ignore
     with backend.active():
         model = negative_binomial_moments(sums)
+    model = replace(model, compression=np.full((1, len(weights)), compression, backend.dtype))
     if "contamination" in source.adjust:
         limits = min_expression, marker_ratio, n_markers
         cells, model = _with_contamination(source, cells, model, sums, *limits)
@@ -143,7 +147,9 @@ def residuals(
     excess = source.group_sums(closure_excess, (cells, source.draw), *shared, label="Closure")[1]
     loading: Any = np.zeros((source.n_groups, len(weights)), backend.dtype)
     loading[:, genes] = np.asarray(closure.loading)[source.type_of_group]
-    return cells._replace(excess=excess), replace(model, loading=loading)
+    return cells._replace(excess=excess), replace(
+        model, loading=loading * (np.asarray(model.rate) > 0)
+    )
 
 
 def without_trends(
