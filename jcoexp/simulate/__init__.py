@@ -1,5 +1,6 @@
 """Simulated data with known truth. Draws use NumPy, whose streams do not change with JAX."""
 
+from jcoexp.simulate.artefacts import artefact_tissue
 from jcoexp.simulate.cohorts import (
     abundance_cohort,
     overlapping_programs,
@@ -12,6 +13,7 @@ from jcoexp.simulate.unrelated import null_tissue
 
 __all__ = [
     "abundance_cohort",
+    "artefact_tissue",
     "modular_tissue",
     "null_tissue",
     "overlapping_programs",

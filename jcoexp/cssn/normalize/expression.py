@@ -74,9 +74,14 @@ class Normalization(eqx.Module):
         )
 
     def sensitivity(self, cells: Cells) -> Float[Array, "cells genes"]:
-        """μ / √(μ + φ μ²): a Pearson residual is this times the relative deviation y / μ − 1."""
+        """μ / √(μ + φ μ²): a Pearson residual is this times the relative deviation y / μ − 1.
+
+        It is 1 for values that are not counts.
+        """
+        if self.rate is None:
+            return jnp.ones((len(cells.type), 1), jnp.int8)
         mean = self.expected(cells)
-        return jnp.sqrt(mean / (1 + self.overdispersion * mean))
+        return mean * jax.lax.rsqrt(mean * (1 + self.overdispersion * mean) + 1e-30)
 
     def __call__(
         self, values: Float[Array, "cells genes"], cells: Cells
@@ -92,7 +97,7 @@ class Normalization(eqx.Module):
         if self.slopes is not None and cells.covariates is not None:
             values -= cells.covariates @ self.slopes
         if self.trend is not None:
-            values -= self.trend[cells.patch]
+            values -= self.sensitivity(cells) * self.trend[cells.patch]
         if self.loading is not None and cells.excess is not None:
             values += cells.excess[:, None] * self.loading[cells.group]
         if self.mean is not None and self.deviation is not None:

@@ -92,7 +92,7 @@ def residuals(
     marker_ratio: Annotated[float, Field(gt=1)] = 5.0,
     n_markers: PositiveInt = 256,
     background_z: NonNegativeFloat = 4.0,
-    patch_size: Annotated[int, Field(ge=4)] = 24,
+    patch_size: Annotated[int, Field(ge=4)] = 10,
 ) -> tuple[Cells, Normalization]:
     """Compressed Pearson residuals of a negative binomial, with a rate for each type and slice.
 
@@ -157,12 +157,10 @@ def without_trends(
 ) -> tuple[Cells, Normalization]:
     """Add the mean of each patch of neighbouring cells of one type and slice."""
     patch: Any = find_patches(source.coordinates, source.groups, patch_size)  # type: ignore[arg-type]
-    sizes, cells = np.bincount(patch, source.observed), cells._replace(patch=patch)
-    like = np.empty((bucket(len(sizes), 4), 0), source.blocks.backend.dtype)
-    sums = source.group_sums(patch_sums, cells, model, like, label="Trends")[0].value
-    return cells, replace(
-        model, trend=sums / pad_rows(sizes, len(sums)).clip(1).astype(sums.dtype)[:, None]
-    )
+    cells = cells._replace(patch=patch)
+    like = np.empty((bucket(patch.max() + 1, 4), 0), source.blocks.backend.dtype)
+    moved, weight = source.group_sums(patch_sums, cells, model, like, label="Trends")[0]
+    return cells, replace(model, trend=moved.value / (weight.value + 1e-20))
 
 
 def standardized(source: Source, cells: Cells, model: Normalization) -> Normalization:
@@ -228,10 +226,12 @@ def patch_sums(
     cells: tuple[Cells, Bool[Array, " cells"]],
     model: Normalization,
     like: Float[Array, "patches 0"],
-) -> tuple[Segments, None]:
-    """Σ x within each patch."""
+) -> tuple[tuple[Segments, Segments], None]:
+    """Σ s x and Σ s² within each patch, for the sensitivities s."""
     terms, observed = cells
-    return Segments(jnp.where(observed[:, None], model(values, terms), 0), terms.patch, like), None
+    weight = (observed[:, None] * model.sensitivity(terms)).astype(values.dtype)
+    sums = jnp.where(weight > 0, weight * model(values, terms), 0), weight**2
+    return (Segments(sums[0], terms.patch, like), Segments(sums[1], terms.patch, like)), None
 
 
 @compiled
