@@ -101,12 +101,13 @@ def _excerpt(name: str, table: Any) -> str:
     if name == "survival":
         table = table.drop_duplicates("module").loc[:, :"q"]
     elif name == "enrich":
-        table = table.sort_values(["q", "p"]).drop(columns=["list_size", "background"]).head(20)
+        table = table.drop(columns=["list_size", "background"]).head(20)
+    elif name == "compare_scores":
+        table = table.drop(columns=["mean", "reference_mean"], errors="ignore")
     elif name == "compare_modules":
         table = table.loc[:, :"program_genes"].fillna({"program": "", "program_genes": ""})
     elif "rank" in table and table["group"].nunique() > 1:
-        lists = table.groupby("group", sort=False)["gene"].agg(", ".join)
-        return "\n".join(f"{group}: {genes}" for group, genes in lists.items())
+        return _lists(table, "mean" if name == "hubs" else "variance")
     elif name == "module_clusters":
         table = table["cluster"].value_counts().reset_index(name="cells")
     shown = table.head(ROWS_PRINTED).reset_index(drop=table.index.dtype.kind == "i")
@@ -115,6 +116,21 @@ def _excerpt(name: str, table: Any) -> str:
     )
     text = shown.to_string(index=False, float_format="{:.3g}".format, max_colwidth=45, na_rep="")
     return text + more if len(table) else "The table is empty."
+
+
+def _lists(table: Any, statistic: str) -> str:
+    """A line of ranked genes for each group, with their values and the control's if there is one."""
+    genes, note = table["gene"], []
+    if "control" in table:
+        note = [f"Control: {table['control'].iloc[0]}"]
+        if table["shuffled"].notna().all():
+            pairs = zip(table[statistic], table["shuffled"], strict=True)
+            genes = genes + [f" ({own:.3g} vs {shuffled:.3g})" for own, shuffled in pairs]
+            note = [
+                f"The {statistic} of each gene's degree, vs that with {table['control'].iloc[0]}:"
+            ]
+    lists = genes.groupby(table["group"], sort=False).agg(", ".join)
+    return "\n".join([*note, *(f"{group}: {line}" for group, line in lists.items())])
 
 
 def plot(

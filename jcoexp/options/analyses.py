@@ -1,9 +1,9 @@
 """Options of the analyses that turn a result into a table."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from jcoexp.options.base import Options
 from jcoexp.options.common import Seed
@@ -43,6 +43,13 @@ class DegreeOptions(RankingOptions):
 
     threshold: Annotated[float, Field(ge=0, lt=1)] | None = None
     """An edge is an absolute correlation above it; by default that of the fit."""
+    control: Literal["auto", "cells", "genes", "none"] = "auto"
+    """What to shuffle before a second fit, whose values stand beside the first: cells, which leaves
+    one network a type, or genes, which leaves none. auto is genes for hubs, and otherwise cells."""
+    max_cells: PositiveInt = 50_000
+    """With more cells than this, the table says that it has no control."""
+    seed: Seed = 0
+    """The seed of the shuffle."""
     key: str = "cssn"
     """The name under which the networks are stored."""
 
@@ -115,14 +122,45 @@ class MarkerOptions(SampleOptions):
 class ScoreComparisonOptions(UseOptions, ModuleOptions):
     """Options of ``jx.tl.compare_scores``."""
 
-    groupby: str
+    groupby: str | None = None
     """The obs column of the groups to compare."""
+    trait: str | None = None
+    """In place of groupby, an obs column with a number for each sample, such as age or dose."""
     reference: str | None = None
     """The group to compare the others with; by default each is compared with all the rest."""
     sample_key: str | None = None
     """The obs column of samples, which are the replicates; by default a column is found."""
+    within: str | None = None
+    """An obs column, such as the cell type, in each of whose groups the test is made."""
+    pair_key: str | None = None
+    """The obs column of donors that were measured in both groups, or at several values of a trait."""
+    covariates: list[str] | None = None
+    """Obs columns, of numbers or labels, to allow for in the linear model."""
+    min_cells: PositiveInt = 1
+    """Leave out a sample's mean if it is of fewer cells than this."""
     per_cell: bool = False
     """Take the rows as independent replicates, as is right for bulk samples."""
+
+    @model_validator(mode="after")
+    def _one_role_each(self) -> Self:
+        if (self.groupby is None) == (self.trait is None):
+            raise ValueError("Pass either groupby= for labels, or trait= for numbers")
+        if self.trait is not None and self.reference is not None:
+            raise ValueError("A trait has no reference. Leave out reference=")
+        if repeated := [name for name in self.columns if self.columns.count(name) > 1]:
+            raise ValueError(f"obs[{repeated[0]!r}] has two roles in the model. Pass it once")
+        return self
+
+    @property
+    def tested(self) -> str | None:
+        """The column whose effect is asked for."""
+        return self.groupby or self.trait
+
+    @property
+    def columns(self) -> list[str]:
+        """The obs columns that are terms of the model."""
+        named = [self.tested, self.within, self.pair_key, *(self.covariates or [])]
+        return [name for name in named if name is not None]
 
 
 class ModuleComparisonOptions(UseOptions, ModuleOptions):

@@ -63,7 +63,7 @@ def test_markers_match_mann_and_whitney(fitted):
 def test_samples_are_the_replicates(fitted):
     means = scores(fitted).groupby(fitted.obs["batch"], observed=True).mean()
     fitted.obs["arm"] = np.where(fitted.obs["batch"].cat.codes < 2, "control", "treated")
-    table = jx.tl.compare_scores(fitted, groupby="arm", reference="control")
+    table = jx.tl.compare_scores(fitted, groupby="arm", reference="control").sort_values("module")
     np.testing.assert_allclose(
         table["p"], stats.ttest_ind(means[2:], means[:2], equal_var=False)[1]
     )
@@ -73,7 +73,7 @@ def test_samples_are_the_replicates(fitted):
 def test_groups_within_samples_are_paired(fitted):
     fitted.obs["side"] = np.resize(["left", "right"], fitted.n_obs)
     means = scores(fitted).groupby([fitted.obs["side"], fitted.obs["batch"]], observed=True).mean()
-    table = jx.tl.compare_scores(fitted, groupby="side", reference="left")
+    table = jx.tl.compare_scores(fitted, groupby="side", reference="left").sort_values("module")
     np.testing.assert_allclose(table["p"], stats.ttest_rel(means[4:], means[:4]).pvalue)
 
 

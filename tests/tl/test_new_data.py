@@ -60,7 +60,9 @@ def test_only_the_modules_that_hold_together_are_preserved(planted):
     counts[:, broken] = generator.poisson(shares * depth)
     adata.X = counts
     table = jx.tl.module_preservation(adata, lists, n_permutations=199)
-    assert (table["q"] < 0.05).tolist() == [True, False, True]
+    assert (table["q"] < 0.05).tolist() == [True, True, False]
+    assert table.index[-1] == "M1"
+    assert table["z"].is_monotonic_decreasing
     assert table["p"].min() == 1 / 200
     reordered = adata[::-1].copy()[:, ::-1].copy()
     pd.testing.assert_frame_equal(

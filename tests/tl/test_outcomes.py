@@ -38,6 +38,7 @@ def test_the_extremes_are_tested_as_lifelines_and_scipy_do(fitted, bulk, caplog)
         np.testing.assert_allclose(curve["survival"], expected, atol=1e-12)
     assert set(table.loc[table["q"] < 0.001, "module"]) == {"M2"}
     assert set(table["no_outcome"]) == {5}
+    assert table["p"].is_monotonic_increasing
 
 
 def test_a_module_with_too_few_genes_is_refused(fitted, bulk, caplog):

@@ -145,6 +145,7 @@ def test_a_result_without_programs_is_refused(fitted, none_found, tmp_path):
 def test_usages_are_compared_and_clustered(fitted):
     usage = fitted.obsm["sclm_usage"]
     table = jx.tl.compare_scores(fitted, groupby="cell_type", use="programs")
+    table = table.sort_values(["group", "module"])
     means = usage.groupby(fitted.obs["cell_type"], observed=True).mean()
     np.testing.assert_allclose(table["mean"], means.to_numpy().ravel())
 

@@ -49,7 +49,7 @@ def enrich(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
 
     Returns
     -------
-    A row for each list and set, the least p first within a list: ``group``, ``term``,
+    A row for each list and set, the least q first: ``group``, ``term``,
     ``overlap`` (k), ``list_size`` (n), ``set_size`` (K), ``background`` (N), ``fold`` (k N / n K),
     ``p``, ``q``, and the shared ``genes``.
 
@@ -123,7 +123,7 @@ def _test(lists: Lists, sets: Lists, background: pd.Index, least: int, most: int
             "genes": _shared(in_list, in_set[tested], background),
         }
     )
-    return table.iloc[np.lexsort((p, row))]
+    return table.iloc[np.lexsort((p, q))]
 
 
 def _shared(in_list: sparse.csr_array, in_set: sparse.csr_array, genes: pd.Index) -> list[str]:
@@ -171,7 +171,7 @@ def _lists(adata: ad.AnnData, key: Any, settings: EnrichOptions) -> dict[str, li
         lists = "variable_degree" if is_record(adata.uns.get(key), "cssn") else "modules"
     if _is_among(lists, RANKINGS):
         ranking = {"groupby": settings.groupby, "n_genes": settings.n_genes, "key": key}
-        return named_lists(RANKINGS[lists](adata, **ranking))
+        return named_lists(RANKINGS[lists](adata, control="none", **ranking))
     if unused := settings.model_fields_set & {"groupby", "n_genes"}:
         raise InputError(f"{min(unused)}= is for lists=variable_degree or hubs. Leave it out.")
     if _is_among(lists, NOUNS):

@@ -44,11 +44,11 @@ def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
 
     Returns
     -------
-    For each module: its ``genes``, those ``found``, the samples with ``no_outcome``, ``n_high``,
-    ``n_low``, the median survival ``median_high`` and ``median_low``, the log-rank ``statistic``,
-    ``p``, and ``q`` over the modules. With ``curves``, these are repeated for each ``group`` and
-    ``time``, beside ``at_risk``, ``events``, ``censored``, ``survival``, and the 95% limits
-    ``lower`` and ``upper``.
+    For each module, the least p first: its ``genes``, those ``found``, the samples with
+    ``no_outcome``, ``n_high``, ``n_low``, the median survival ``median_high`` and ``median_low``,
+    the log-rank ``statistic``, ``p``, and ``q`` over the modules. With ``curves``, these are
+    repeated for each ``group`` and ``time``, beside ``at_risk``, ``events``, ``censored``,
+    ``survival``, and the 95% limits ``lower`` and ``upper``.
     """
     settings = SurvivalOptions.parse(options)
     try:
@@ -100,7 +100,7 @@ def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
             curves[module, group], median = _kaplan_meier(time[chosen], event[chosen])
             row |= {f"n_{group}": chosen.sum(), f"median_{group}": median}
         rows.append(row | {"statistic": test.test_statistic, "p": test.p_value})
-    table = pd.DataFrame(rows)
+    table = pd.DataFrame(rows).sort_values("p", kind="stable", ignore_index=True)
     table["q"] = adjusted(table["p"])
     if not settings.curves:
         return table

@@ -154,6 +154,7 @@ def _coherence(
         reading = {name: setting(fit, settings.key, name) for name in ("layer", "size_factor_key")}
         batch_key = batch_column(fit, settings.key)
         test = module_preservation(fit, lists, batch_key=batch_key, max_cells=MOST_CELLS, **reading)
+        test = test.loc[list(lists)]
         excess[:, number], q[:, number] = test["coherence"] - test["expected"], test["q"]
     home = member.columns.get_level_values("fit").to_numpy()[:, None] == np.array(list(fits))
     best = np.arange(len(lists)), np.where(home, -np.inf, np.nan_to_num(excess, nan=-1)).argmax(1)

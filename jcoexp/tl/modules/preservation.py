@@ -49,6 +49,7 @@ def module_preservation(adata: ad.AnnData, modules: ModuleSource, **options: Any
     A row a module: its ``genes``, those ``found`` here and their share; its ``coherence`` and that
     ``expected``; ``z``; and the one-sided ``p`` and its Benjamini-Hochberg ``q``. A module with
     fewer than three genes here is not tested, nor is one that leaves none to compare it with.
+    The least p comes first, and z orders the modules that no permutation reached.
 
     Examples
     --------
@@ -82,7 +83,8 @@ def module_preservation(adata: ad.AnnData, modules: ModuleSource, **options: Any
     table, shuffles = coverage_of(lists, inside[order]), _shuffles(len(order), settings)
     rows = [_test(correlation, np.flatnonzero(column), shuffles) for column in inside[order].T]
     table[["coherence", "expected", "z", "p"]] = np.reshape(rows, (len(lists), 4))
-    return table.assign(q=adjusted(table["p"])).rename_axis("module")
+    table = table.assign(q=adjusted(table["p"])).rename_axis("module")
+    return table.sort_values(["p", "z"], ascending=[True, False])
 
 
 def _correlation(values: np.ndarray, batch: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
