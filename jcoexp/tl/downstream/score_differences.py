@@ -132,6 +132,8 @@ def _contrasts(
 def _owners(adata: ad.AnnData, settings: ScoreComparisonOptions) -> Samples:
     """The donors of ``pair_key``, or else the samples."""
     donors = read_samples(adata, settings.pair_key, "pair_key")
+    if settings.sample_key not in {None, AUTO}:
+        require_key(adata.obs, str(settings.sample_key), "sample_key", "adata.obs")
     if settings.per_cell or (donors.key and settings.groupby):
         return donors
     fitted, key = batch_column(adata, settings.key), settings.sample_key

@@ -96,6 +96,7 @@ def shuffled_degree(
         values = shuffle_cells(values, patches, groups, generator)
 
     shuffled = ad.AnnData(values, obsm={"spatial": places})
+    shuffled.obs.index = adata.obs_names[order]  # they decide the fit's folds
     shuffled.obs["cell_type"], shuffled.obs["slice"] = types, slices
     shuffled.obs["nu"] = stored.networks.prior_strength[order].astype(float) + n_genes + 1
     if around.kind == "graph":
