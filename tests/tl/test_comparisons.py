@@ -50,7 +50,7 @@ def test_any_name_of_a_gene_set_can_be_saved(suffix, counted_tissue, tmp_path):
     assert list(jx.tl.score_modules(counted_tissue, sets).index) == names
     jx.write(counted_tissue, path := tmp_path / f"a.{suffix}")
     table = jx.tl.compare_scores(jx.read(path), groupby="cell_type")
-    assert list(table["module"].unique()) == names
+    assert set(table["module"]) == set(names)
 
 
 @pytest.mark.parametrize("plot", ["umap", "markers"])

@@ -50,7 +50,8 @@ def test_lists_of_any_form_agree(fitted, sets, tmp_path):
     forms = [{"lists": lists}, {"lists": fitted.var["module"]}]
     for form in forms + [{"list_file": file} for file in tmp_path.glob("lists.*")]:
         found = jx.tl.enrich(fitted, gene_sets=tmp_path / "sets.gmt.gz", **form)
-        np.testing.assert_array_equal(found.sort_values(["group", "p"])["p"], expected["p"])
+        np.testing.assert_array_equal(found[["q", "p"]], expected[["q", "p"]])
+    assert expected["q"].is_monotonic_increasing
 
 
 def test_a_list_saved_by_a_spreadsheet(fitted, tmp_path):
