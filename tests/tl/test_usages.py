@@ -189,7 +189,7 @@ def test_survival_follows_the_usage_in_counts(fitted):
     for cohort in (bulk, None):
         table = jx.tl.survival(fitted, bulk=cohort, use="programs", curves=False)
         assert table.loc[table["q"] < 1e-4, "module"].tolist() == ["P2"]
-        assert table["median_high"][1] < table["median_low"][1] / 5
+        assert table["median_high"][0] < table["median_low"][0] / 5
     high = jx.tl.survival(fitted, module="P2").query("group == 'high' and events > 0")
     np.testing.assert_allclose(high["time"], np.sort(time[usage["P2"].argsort()[-90:]]))
 
@@ -258,7 +258,8 @@ def test_commands_and_configs(fitted, tmp_path, monkeypatch):
     new, stored = (jx.io.read_table(name).set_index("cell") for name in ("new.csv", "fit.csv"))
     assert error(new, stored) < 0.05
     means = new.groupby(fitted.obs["batch"], observed=True).mean().to_numpy().ravel()
-    np.testing.assert_allclose(jx.io.read_table("changes.csv")["mean"], means)
+    order = ["group", "module"]
+    np.testing.assert_allclose(jx.io.read_table("changes.csv").sort_values(order)["mean"], means)
     figure = Path("programs.svg").read_text("utf-8")
     assert [f"<!-- {name} -->" in figure for name in NAMES] == [True, False, True]
 
@@ -269,4 +270,5 @@ def test_commands_and_configs(fitted, tmp_path, monkeypatch):
     run_steps(
         plan_steps(analyses, [], {}), Outcome(unfitted(fitted), "none", {}, None, {}), tmp_path
     )
-    np.testing.assert_allclose(jx.io.read_table("compare_scores.csv")["mean"], means)
+    saved = jx.io.read_table("compare_scores.csv").sort_values(order)
+    np.testing.assert_allclose(saved["mean"], means)
