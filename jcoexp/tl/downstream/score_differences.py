@@ -91,7 +91,8 @@ def compare_scores(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
             cells = Rows(values, x, covariates, owners.codes).at(chosen)
             test, problem = _test(cells, owners.key, settings)
             if problem:
-                problems.setdefault(problem, []).append(f"{stratum} {[*names.values()][0]}".strip())
+                label = f"{stratum} {names.get('group', settings.trait)}"
+                problems.setdefault(problem, []).append(label.strip())
             row = {"within": stratum} if settings.within else {}
             row |= {**names, "module": scores.columns}
             parts.append(pd.DataFrame(row | ({} if settings.trait else _describe(cells)) | test))
