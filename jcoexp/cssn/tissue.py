@@ -109,6 +109,8 @@ class Tissue(eqx.Module):
     proportions: Float[Array, "cells types"]
     observed: Bool[Array, " cells"]
     """False for cells that are held out, whose values no fit may use."""
+    freedom: Float[Array, " types"]
+    """The share of the cells' degrees of freedom that removing trends has left."""
     sample: Sample
     n_slices: int = eqx.field(static=True)
 
@@ -126,7 +128,8 @@ class Tissue(eqx.Module):
                 places[cells, axis] = own - knots[0]
                 quantiles[cells, axis] = np.interp(own, knots, levels[first])
         types, slices = values.expression.cells.type, around.slices
-        given: Any = types, slices, places, quantiles, proportions, values.observed, sample
+        freedom = values.expression.freedom(values.observed).astype(dtype)
+        given: Any = types, slices, places, quantiles, proportions, values.observed, freedom, sample
         return cls(values, *given, n_slices=len(around.radius))  # type: ignore[misc]
 
     @property

@@ -1,7 +1,8 @@
 """Normalisers: from counts to values that are standardised within types."""
 
 from jcoexp.cssn.normalize.expression import Cells, Expression, Normalization
-from jcoexp.cssn.normalize.fitting import Source, as_given, cpm, residuals, standardized
+from jcoexp.cssn.normalize.fitting import as_given, cpm, residuals, standardized
+from jcoexp.cssn.normalize.source import Source
 
 NORMALIZERS = {"residuals": residuals, "cpm": cpm, "none": as_given}
 

@@ -1,85 +1,128 @@
 """Contamination: counts that come from other cells, or from a background that ignores cell size.
 
-A cell's mean is a mixture of its own type's rates and those of other types, with Gamma shares. They
-are estimated from markers alone, the genes that another type expresses far more, so a cell's own
-programs are not taken for them. Each share is then drawn from its posterior: taking the posterior
-mean would remove some of the markers' own noise, and make them correlate negatively.
+A cell's mean is a mixture of its own type's rates and those of other types, its sources. A source's
+share is estimated from the sum of its markers alone, so a cell's own programs are not taken for it.
+The prior of each share is a distribution on a grid, fitted by EM (Kiefer and Wolfowitz, 1956). The
+share is then drawn from its posterior: the posterior mean would remove some of the markers' own
+noise, and make them correlate negatively.
 """
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from jcoexp.cssn.normalize.expression import Cells, Normalization
+from jcoexp.cssn.normalize.source import Source
 from jcoexp.devices import compiled
 
-FIRST_SHARE, CELL_STEPS, PRIOR_STEPS = 0.02, 12, 60
+SHARES = np.linspace(0, 1, 32, dtype=np.float32) ** 2
+"""The grid, whose steps are even in Poisson errors."""
+N_STEPS, MAX_CELLS, MIN_SOURCE_CELLS = 30, 1024, 20
+"""The steps of EM, the cells of a type that fit its priors, and the size of the smallest source."""
 
 
 class Mixture(NamedTuple):
-    """What is known of each type's markers, or of one type's."""
+    """One type's model of its cells' sums over the markers of each source."""
 
-    sources: Float[Array, "*types types markers"]
-    """The other types' rates, and zero for a gene that is no marker in this type."""
-    own: Float[Array, "*types markers"]
-    shape: Float[Array, "*types types"]
-    rate: Float[Array, "*types types"]
-    """These two are of the Gamma prior on each source's share."""
+    markers: Float[Array, "genes sources"]
+    rates: Float[Array, "sources sources"]
+    """Each source's rate of each source's markers."""
+    own: Float[Array, " sources"]
+    prior: Float[Array, "grid sources"]
 
-    def posterior(
-        self,
-        counts: Float[Array, "cells markers"],
-        size: Float[Array, " cells"],
-        shares: Float[Array, "cells types"],
-    ) -> tuple[Array, Array, Array]:
-        """One EM step: the shares' Gamma shape and rate, and the counts over their means."""
-        ratio = counts / (self.own[None] + shares @ self.sources + 1e-12)
-        molecules = shares * (ratio @ self.sources.T)
-        exposure = jnp.outer(size, self.sources.sum(axis=1))
-        return self.shape[None] + molecules, self.rate[None] + exposure, ratio
+    def refined(self, shares: Array, sums: Array, size: Array) -> Float[Array, "cells sources"]:
+        """One EM step towards the shares of highest likelihood."""
+        ratio = sums / (self.own[None] + shares @ self.rates + 1e-12)
+        return shares * (ratio @ self.rates.T) / (jnp.outer(size, self.rates.sum(axis=1)) + 1e-12)
+
+    def posterior(self, shares: Array, sums: Array, size: Array) -> tuple[Array, Array]:
+        """Grid × cells × sources: each share's posterior given the others, and the rates on it."""
+        direct = jnp.diagonal(self.rates)[None]
+        others = jnp.maximum(shares @ self.rates - shares * direct, 0)
+        rate = (self.own[None] + others)[None] + SHARES[:, None, None] * direct[None] + 1e-12
+        likelihood = sums[None] * jnp.log(rate) - size[None, :, None] * rate
+        return jax.nn.softmax(likelihood + jnp.log(self.prior[:, None] + 1e-30), axis=0), rate
+
+
+def without_contamination(
+    source: Source,
+    cells: Cells,
+    model: Normalization,
+    sums: tuple[Any, ...],
+    min_expression: float,
+    marker_ratio: float,
+    background_z: float,
+) -> tuple[Cells, Normalization]:
+    """Silence what a type does not express, and add other types' shares and the flat background.
+
+    ``sums`` are each group's `count_sums`.
+    """
+    backend, members = source.blocks.backend, np.asarray(source.sample.members)
+    totals, (n_cells, sizes) = sums[0], sums[3].T[:2, :, None]
+    by_type = np.eye(len(members))[source.type_of_group].T
+    rates = by_type @ totals / (by_type @ sizes + 1e-30)
+    of_sources = rates * (by_type @ n_cells >= MIN_SOURCE_CELLS)
+    highest = of_sources.max(axis=0)
+    rate = np.asarray(model.rate) * (rates >= min_expression * highest)[source.type_of_group]
+    markers = (highest > marker_ratio * rates)[:, :, None] & (of_sources == highest).T
+
+    if markers.any():
+        sampled, seeds = np.asarray(source.sample.cells), (source.draw * 2**31).astype(np.int32)
+        given = source.sampled_values, cells.at(sampled).size, members, markers * 1.0, rates
+        with backend.active():
+            mixtures = fit_mixtures(*backend.cast(given))
+        each, of_types = (source.types, cells.size, seeds), seeds[sampled[members[:, 0]]]
+        taken, shares = source.group_sums(foreign_shares, each, mixtures, of_types, label="Sources")
+        mean = taken / (sizes + 1e-30)
+        left = np.maximum(1 - mean.sum(axis=1, keepdims=True), 0.1)
+        rate = np.maximum(rate - mean @ rates, rate / 10) / left
+        cells = cells._replace(foreign=shares[0], foreign_share=shares[1])
+        model = replace(model, sources=rates)
+    with backend.active():
+        flat = np.asarray(flat_background(sums, model.overdispersion, background_z))
+    return cells, replace(
+        model, background=flat, rate=rate * (1 - flat * n_cells / (totals + 1e-30))
+    )
 
 
 @compiled
 def fit_mixtures(
-    counts: Float[Array, "sampled markers"],
+    counts: Float[Array, "sampled genes"],
     size: Float[Array, " sampled"],
     members: Int[Array, "types members"],
-    rates: Float[Array, "types markers"],
-    is_source: Bool[Array, " types"],
-    marker_ratio: Float[Array, ""],
+    markers: Float[Array, "types genes sources"],
+    rates: Float[Array, "types genes"],
 ) -> Mixture:
-    """Learn each type's own rates of the markers, and the priors of its shares, by EM."""
+    """Each type's `Mixture`, along a first axis."""
+    is_zero = (SHARES == 0)[:, None]
 
-    def of_type(given: tuple[Array, Array]) -> Mixture:
-        rows, own = given
-        real = (rows >= 0).astype(size.dtype)
-        marks = (rates > marker_ratio * own[None]) & is_source[:, None]
-        present, n_cells = marks.any(axis=1), jnp.maximum(real.sum(), 1)
-        values, sizes = counts[rows] * real[:, None], size[rows] * real
+    def of_type(given: tuple[Array, Array, Array]) -> Mixture:
+        rows, markers, own = given
+        present, real = markers.any(axis=0), (rows >= 0).astype(size.dtype)
+        sums, sizes = counts[rows] @ markers * real[:, None], size[rows] * real
 
         def improve(_: Array, state: tuple[Mixture, Array]) -> tuple[Mixture, Array]:
             mixture, shares = state
-            shape, rate, ratio = mixture.posterior(values, sizes, shares)
-            shares = shape / rate
-            mean = real @ shares / n_cells + 1e-9
-            variance = real @ (shares**2 + shares / rate) / n_cells - mean**2
-            # A share that all cells have alike cannot be told from their own expression.
-            shape = jnp.minimum(mean**2 / jnp.maximum(variance, 1e-18), 1)
-            own = mixture.own * ratio.sum(axis=0) / (sizes.sum() + 1e-30)
-            return Mixture(mixture.sources, own, shape * present, shape / mean), shares
+            shares = mixture.refined(shares, sums, sizes)
+            chance, rate = mixture.posterior(shares, sums, sizes)
+            # What all cells have alike could be either own or foreign. Imagined zeros make it own.
+            prior = real @ chance + is_zero * (1 + real.sum() / 20)
+            own = (
+                mixture.own
+                * (sums * (chance / rate).sum(axis=0)).sum(axis=0)
+                / (sizes.sum() + 1e-12)
+            )
+            return mixture._replace(own=own, prior=prior / prior.sum(axis=0, keepdims=True)), shares
 
-        sources = rates * present[:, None] * marks.any(axis=0)[None]
-        first = Mixture(
-            sources,
-            own,
-            0.1 * present.astype(own.dtype),
-            jnp.full_like(size[: len(rates)], 0.1 / FIRST_SHARE),
-        )
-        shares = jnp.outer(real, FIRST_SHARE * present)
-        return jax.lax.fori_loop(0, PRIOR_STEPS, improve, (first, shares))[0]
+        prior = (is_zero + present[None] / len(SHARES)).astype(size.dtype)
+        first = Mixture(markers, present[:, None] * rates @ markers, own @ markers, prior)
+        return jax.lax.fori_loop(0, N_STEPS, improve, (first, jnp.ones_like(sums)))[0]
 
-    return jax.lax.map(of_type, (members[:, :2048], rates))
+    return jax.lax.map(of_type, (members[:, :MAX_CELLS], markers, rates))
 
 
 @compiled
@@ -87,27 +130,31 @@ def foreign_shares(
     counts: Float[Array, "cells genes"],
     cells: tuple[tuple[Array, Array, Array], Bool[Array, " cells"]],
     mixtures: Mixture,
-    markers: Int[Array, " markers"],
-    type_seeds: Int[Array, " types"],
-) -> tuple[Float[Array, " types"], tuple[Float[Array, "cells types"], Float[Array, " cells"]]]:
+    source_seeds: Int[Array, " sources"],
+) -> tuple[Float[Array, " sources"], tuple[Float[Array, "cells sources"], Float[Array, " cells"]]]:
     """For a block of one type: Σ size · share, each cell's drawn shares, and their expected sum."""
     (types, size, seeds), observed = cells
-    mixture, counts = jax.tree.map(lambda each: each[types[0]], mixtures), counts[:, markers]
+    mixture = jax.tree.map(lambda each: each[types[0]], mixtures)
+    sums = counts @ mixture.markers
+    shares = jax.lax.fori_loop(
+        0, N_STEPS, lambda _, shares: mixture.refined(shares, sums, size), jnp.ones_like(sums)
+    )
+    above = jnp.tensordot(
+        np.triu(np.ones((len(SHARES),) * 2, "f"), 1), mixture.posterior(shares, sums, size)[0], 1
+    )
 
-    def improve(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        return mixture.posterior(counts, size, state[0] / state[1])[:2]
-
-    first = jnp.outer(jnp.ones_like(size), FIRST_SHARE * (mixture.shape > 0))
-    shape, rate = jax.lax.fori_loop(0, CELL_STEPS, improve, (first, jnp.ones_like(first)))
-
-    # Wilson and Hilferty's cube is smooth in the shape, so rounding cannot change a draw by much.
-    pairs = jnp.stack(jnp.meshgrid(seeds, type_seeds, indexing="ij"), axis=-1).astype(jnp.uint32)
+    # The cell's and the source's names fix the draw. Its steps are rounded off, so that rounding
+    # errors cannot make it jump.
+    pairs = jnp.stack(jnp.meshgrid(seeds, source_seeds, indexing="ij"), axis=-1).astype(jnp.uint32)
     keys = jax.random.wrap_key_data(pairs, impl="threefry2x32")
-    normal = jax.vmap(jax.vmap(lambda key: jax.random.normal(key, (), jnp.float32)))(keys)
-    spread = jax.lax.rsqrt(9 * shape + 1e-6)
-    drawn = shape / rate * jnp.maximum(1 - spread**2 + spread * normal, 0) ** 3
+    uniform = jax.vmap(jax.vmap(lambda key: jax.random.uniform(key, (), jnp.float32, 1e-3, 0.999)))(
+        keys
+    )
+    passed, missed = (above * (1 - uniform[None])) ** 4, ((1 - above) * uniform[None]) ** 4
+    steps = np.diff(SHARES, append=SHARES[-1])
+    drawn, mean = (jnp.tensordot(steps, each, 1) for each in (passed / (passed + missed), above))
     drawn /= jnp.maximum(drawn.sum(axis=1, keepdims=True), 1)
-    return (size * observed) @ drawn, (drawn, jnp.minimum((shape / rate).sum(axis=1), 1))
+    return (size * observed) @ drawn, (drawn, jnp.minimum(mean.sum(axis=1), 1))
 
 
 @compiled

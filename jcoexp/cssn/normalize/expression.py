@@ -164,6 +164,14 @@ class Expression:
             ]
         return None if expressed.all() else expressed
 
+    def freedom(self, observed: np.ndarray) -> np.ndarray:
+        """The share of each type's degrees of freedom that is left: a patch takes one."""
+        types, patches = np.asarray(self.cells.type), self.cells.patch
+        if patches is None:
+            return np.ones(types.max() + 1)
+        left = observed * (1 - 1 / np.maximum(np.bincount(patches, observed), 1)[patches])
+        return np.maximum(np.bincount(types, left), 1) / np.maximum(np.bincount(types, observed), 1)
+
     def shares(self) -> np.ndarray:
         """Each gene's share p of the size, whose noise correlates two by about −√(p p′).
 

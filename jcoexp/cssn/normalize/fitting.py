@@ -1,72 +1,20 @@
 """The built-in normalisers. Each takes a `Source`, and fits its terms from sums over the cells."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from jcoexp.cssn.normalize.closure import Closure, fit_closure, steady_weights
-from jcoexp.cssn.normalize.contamination import fit_mixtures, flat_background, foreign_shares
+from jcoexp.cssn.normalize.contamination import without_contamination
 from jcoexp.cssn.normalize.expression import Cells, Normalization, normalize_block
 from jcoexp.cssn.normalize.patches import find_patches
-from jcoexp.cssn.sampling import Sample
-from jcoexp.devices import Blocks, Segments, bucket, compiled, pad_rows, reduce
-
-FEWEST_SOURCE_CELLS = 20
-"""The rates of a smaller type are too uncertain to judge the others by."""
-
-
-@dataclass(frozen=True)
-class Source:
-    """What a normaliser may draw on. The groups of ``blocks`` are the types within slices."""
-
-    blocks: Blocks
-    types: np.ndarray
-    depth: np.ndarray
-    own_depth: bool
-    """Whether ``depth`` is each cell's total count, and not a size factor from elsewhere."""
-    covariates: np.ndarray | None
-    centre_groups: bool
-    """Whether each type's means are to be removed in each slice."""
-    adjust: frozenset[str]
-    """What to remove of that which the measurement adds: contamination, trend, both or neither."""
-    observed: np.ndarray
-    draw: np.ndarray
-    sample: Sample
-    coordinates: np.ndarray | None = None
-    partners: np.ndarray | None = None
-    """For the tests of edges: the position in the sample of each sampled cell's nearest, or −1."""
-
-    @property
-    def groups(self) -> np.ndarray:
-        return self.blocks.groups
-
-    @property
-    def n_groups(self) -> int:
-        return int(self.groups.max()) + 1
-
-    @cached_property
-    def type_of_group(self) -> np.ndarray:
-        types = np.zeros(self.n_groups, int)
-        types[self.groups] = self.types
-        return types
-
-    @cached_property
-    def sampled_values(self) -> np.ndarray:
-        """Padding repeats a cell."""
-        return self.blocks.take(np.maximum(self.sample.cells, 0))
-
-    def group_sums(self, step: Any, cells: Any, *shared: Any, label: str) -> tuple[Any, Any]:
-        """`reduce` by group, of a ``step`` that is also told which cells are observed."""
-        both = cells, self.observed
-        return reduce(
-            step, self.blocks, both, *shared, by=self.groups, n_groups=self.n_groups, label=label
-        )
+from jcoexp.cssn.normalize.source import Source
+from jcoexp.devices import Segments, bucket, compiled, reduce
 
 
 def cpm(source: Source) -> tuple[Cells, Normalization]:
@@ -90,7 +38,6 @@ def residuals(
     closure_z: NonNegativeFloat = 5.0,
     min_expression: NonNegativeFloat = 0.05,
     marker_ratio: Annotated[float, Field(gt=1)] = 5.0,
-    n_markers: PositiveInt = 256,
     background_z: NonNegativeFloat = 4.0,
     patch_size: Annotated[int, Field(ge=4)] = 10,
 ) -> tuple[Cells, Normalization]:
@@ -103,9 +50,9 @@ def residuals(
     is corrected as an independent one would be, unless it departs by ``closure_z`` standard errors.
 
     Against contamination, a type does not express a gene that has under ``min_expression`` of its
-    highest rate in any type, and its residuals are zero. Other types' shares of a cell come from up
-    to ``n_markers`` genes, which they express ``marker_ratio`` times as much. A flat background
-    needs ``background_z`` standard errors. Against trends, patches have up to ``patch_size`` cells.
+    highest rate in any type, and its residuals are zero. Other types' shares of a cell come from the
+    genes that they express ``marker_ratio`` times as much. A flat background needs
+    ``background_z`` standard errors. Against trends, patches have up to ``patch_size`` cells.
     """
     backend, sampled = source.blocks.backend, np.asarray(source.sample.cells)
     weights: Any = np.ones(source.blocks.matrix.shape[1])
@@ -119,15 +66,8 @@ def residuals(
         model = negative_binomial_moments(sums)
     model = replace(model, compression=np.full((1, len(weights)), compression, backend.dtype))
     if "contamination" in source.adjust:
-        limits = min_expression, marker_ratio, n_markers
-        cells, model = _with_contamination(source, cells, model, sums, *limits)
-        with backend.active():
-            flat = np.asarray(flat_background(sums, model.overdispersion, background_z))
-        model = replace(
-            model,
-            background=flat,
-            rate=model.rate * (1 - flat * sums[3][:, :1] / (sums[0] + 1e-30)),
-        )
+        limits = min_expression, marker_ratio, background_z
+        cells, model = without_contamination(source, cells, model, sums, *limits)
     if source.covariates is not None or source.centre_groups:
         model = _with_means(source, cells, model)
     if "trend" in source.adjust and source.coordinates is not None:
@@ -259,46 +199,6 @@ def moment_sums(
     distance = jnp.where(observed[:, None], model(values, terms) - origin[terms.type], 0)
     ones = jnp.ones(len(values), values.dtype)
     return (ones @ distance, ones @ distance**2, observed.sum(keepdims=True)), None
-
-
-def _with_contamination(
-    source: Source,
-    cells: Cells,
-    model: Normalization,
-    sums: tuple[np.ndarray, ...],
-    min_expression: float,
-    marker_ratio: float,
-    n_markers: int,
-) -> tuple[Cells, Normalization]:
-    """Silence what a type does not express, and add the other types' shares of each cell."""
-    backend, by_type = (
-        source.blocks.backend,
-        np.eye(len(source.sample.members))[source.type_of_group].T,
-    )
-    n_cells, sizes = (by_type @ sums[3]).T[:2]
-    rates, is_source = by_type @ sums[0] / (sizes[:, None] + 1e-30), n_cells >= FEWEST_SOURCE_CELLS
-    highest = (rates * is_source[:, None]).max(axis=0)
-    rate = np.asarray(model.rate) * (rates >= min_expression * highest)[source.type_of_group]
-    excess = highest - marker_ratio * rates[n_cells > 0].min(axis=0)
-    if excess.max() <= 0:
-        return cells, replace(model, rate=rate)
-
-    markers, sampled = np.sort(np.argsort(-excess)[:n_markers]), np.asarray(source.sample.cells)
-    members, seeds = np.asarray(source.sample.members), (source.draw * 2**31).astype(np.int32)
-    given = source.sampled_values[:, markers], cells.at(sampled).size, members, rates[:, markers]
-    with backend.active():
-        mixtures = fit_mixtures(*backend.cast((*given, is_source, marker_ratio)))
-    shared = mixtures, markers, seeds[sampled[members[:, 0]]]
-    taken, shares = source.group_sums(
-        foreign_shares, (source.types, cells.size, seeds), *shared, label="Contamination"
-    )
-    mean = taken / (sums[3][:, 1:2] + 1e-30)
-    own = np.maximum(rate - mean @ rates, rate / 10) / np.maximum(
-        1 - mean.sum(axis=1, keepdims=True), 0.1
-    )
-    return cells._replace(foreign=shares[0], foreign_share=shares[1]), replace(
-        model, rate=own, sources=rates
-    )
 
 
 def _with_means(source: Source, cells: Cells, model: Normalization) -> Normalization:

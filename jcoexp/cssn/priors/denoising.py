@@ -46,8 +46,8 @@ class Noise(NamedTuple):
     n_cells: Float[Array, ""]
 
     @classmethod
-    def from_moments(cls, sums: Moments) -> "Noise":
-        """Of one type's sums, or of those of all types."""
+    def from_moments(cls, sums: Moments, freedom: Float[Array, ""]) -> "Noise":
+        """Of one type's sums, or of those of all types, in cells that have that share of ``freedom``."""
         varies, n_cells = (
             (sums.squares > 0).astype(sums.squares.dtype),
             jnp.maximum(sums.n_cells, 2),
@@ -60,7 +60,7 @@ class Noise(NamedTuple):
             kurtosis,
             shared,
             varies,
-            n_cells,
+            n_cells * freedom,
         )
 
     def along(self, axes: Float[Array, "genes rank"]) -> Float[Array, " rank"]:

@@ -108,10 +108,11 @@ def learned(
     values = jax.device_put(values)  # once, for both stages
     moments = padded_moments(tissue.moments, n_genes, n_types)
     real = (sample.cells >= 0).astype(values.dtype)
-    terms = fit_shared_terms(moments, values, sampled, real, extent, settings)
+    freedom = grown(tissue.freedom, n_types, fill=1)
+    terms = fit_shared_terms(moments, freedom, values, sampled, real, extent, settings)
     products = grown(moments.products, n_types + settings.n_archetypes)
     moments = moments._replace(products=None)  # type: ignore[arg-type]
-    fit = fit_components(products, moments, values, sample.members, terms, settings)
+    fit = fit_components(products, moments, freedom, values, sample.members, terms, settings)
 
     weights = map_cells(cell_weights, cells, terms.placing)
     found = [resized(each, tissue.values.shape[1]) for each in fit]
@@ -145,6 +146,7 @@ def cell_weights(cells: Surroundings, placing: Placing) -> Float[Array, "cells c
 def fit_components(
     products: Float[Array, "components pairs"],
     moments: Moments,
+    freedom: Float[Array, " types"],
     values: Float[Array, "sampled genes"],
     members: Int[Array, "types members"],
     terms: SharedTerms,
@@ -161,7 +163,7 @@ def fit_components(
 
     def type_mean(kind: Array, own_products: Array, _: Array) -> tuple[Array, Array]:
         sums, rows = jax.tree.map(lambda m: m[kind], moments), members[kind, :4096]
-        own = Noise.from_moments(sums._replace(products=own_products))
+        own = Noise.from_moments(sums._replace(products=own_products), freedom[kind])
         large = sums.n_cells >= settings.min_cells
         varies = jnp.where(large, own.varies, moments.squares.any(axis=0))
         both, pooled = jnp.outer(varies, varies), from_triangle(terms.pooled)

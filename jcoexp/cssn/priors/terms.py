@@ -42,6 +42,7 @@ class SharedTerms(NamedTuple):
 @compiled
 def fit_shared_terms(
     moments: Moments,
+    freedom: Float[Array, " types"],
     values: Float[Array, "sampled genes"],
     cells: Surroundings,
     real: Float[Array, " sampled"],
@@ -52,8 +53,9 @@ def fit_shared_terms(
     n_types = len(moments.n_cells)
     values, member = values * real[:, None], jax.nn.one_hot(cells.types, n_types) * real[:, None]
     start, overall = starting_axes(values, settings.rank), jax.tree.map(lambda m: m.sum(0), moments)
-    noise, n_cells = Noise.from_moments(overall), jnp.maximum(overall.n_cells, 1)
-    evidence = Evidence(noise.correlation, 0 * noise.correlation, n_cells, values, real)
+    n_cells = jnp.maximum(overall.n_cells, 1)
+    noise = Noise.from_moments(overall, freedom @ moments.n_cells / n_cells)
+    evidence = Evidence(noise.correlation, 0 * noise.correlation, noise.n_cells, values, real)
     pooled = denoise(evidence, noise, start, settings, None)
     eigenpairs = leading_eigenpairs(lambda axes: pooled.value @ axes, start, settings.n_iterations)
     spectrum = Pooled(pooled.mask, *eigenpairs)
