@@ -1,84 +1,90 @@
 """What the measurement adds: other cells' counts, a flat background, and trends in space."""
 
-import anndata as ad
 import numpy as np
 import pytest
-from scipy.spatial import cKDTree
+from scipy import stats
 
 import jcoexp as jx
+from jcoexp.cssn.normalize.contamination import SHARES, Mixture
 from jcoexp.cssn.normalize.patches import find_patches
 
-N_CELLS, N_GENES, WIRED = 2000, 60, slice(54, 60)
-
-
-def tissue(fault):
-    """Three types with ten markers each, six wired genes, and each cell's true foreign share."""
-    rng = np.random.default_rng(0)
-    places, types = rng.random((N_CELLS, 2)), rng.integers(3, size=N_CELLS)
-    rates = np.tile(rng.uniform(1, 4, N_GENES), (3, 1))
-    rates[:, :30] = np.where(np.arange(30) // 10 == np.c_[:3], 6, 0.5)
-    mean, foreign = rng.lognormal(0, 0.4, (N_CELLS, 1)) * rates[types], np.zeros(N_CELLS)
-    mean[:, WIRED] *= rng.lognormal(0, 0.5, (N_CELLS, 1))
-    if fault in {"neighbours", "doublets"}:
-        other = cKDTree(places).query(places, [2])[1][:, 0]
-        share = (
-            rng.exponential(0.12, N_CELLS) if fault == "neighbours" else rng.random(N_CELLS) < 0.1
-        )
-        added = share[:, None] * mean[other]
-        mean += added
-        foreign = added.sum(axis=1) / mean.sum(axis=1) * (types != types[other])
-    if fault == "labels":
-        foreign = 1.0 * (rng.random(N_CELLS) < 0.04)
-        types = (types + foreign.astype(int)) % 3
-    if fault == "background":
-        mean[:, 30:45] = 1.5
-    if fault == "trend":
-        mean[:, 30:45] *= np.exp(0.6 * np.sin(4 * places[:, :1]))
-    adata = ad.AnnData(rng.poisson(mean).astype("f"), obsm={"spatial": places})
-    adata.obs["cell_type"], adata.obs["true_share"] = types.astype(str), foreign
-    return adata
+tissue = jx.simulate.artefact_tissue
 
 
 def edges(adata, **options):
-    """The planted and the other edges of a cell."""
+    """The share of the planted edges that a cell has, and its edges among the other genes."""
     jx.tl.cssn(adata, **options)
     found = jx.get.networks(adata).adjacency(slice(0, None, 20)).mean(axis=0)
-    return found[WIRED, WIRED].sum() / 2, (found.sum() - found[WIRED, WIRED].sum()) / 2
+    wired = adata.var["true_module"].to_numpy()
+    return found[wired][:, wired].sum() / 72, found[~wired][:, ~wired].sum() / 2
 
 
-@pytest.mark.parametrize("fault", ["neighbours", "doublets", "labels", "background", "trend"])
-def test_false_edges_go_and_planted_ones_stay(fault):
-    adata = tissue(fault)
-    assert edges(adata, adjust="contamination" if fault == "trend" else "trend")[1] > 30
-    planted, false = edges(adata)
-    assert planted == 15
+@pytest.mark.parametrize("artefact", ["spill_over", "doublets", "labels", "background", "trend"])
+def test_false_edges_go_and_planted_ones_stay(artefact):
+    adata = tissue(artefact=artefact)
+    assert edges(adata, adjust="contamination" if artefact == "trend" else "trend")[1] > 30
+    kept, false = edges(adata)
+    assert kept > 0.9
     assert false <= 3
-    if adata.obs["true_share"].any():
-        assert adata.obs["true_share"].corr(adata.obs["cssn_foreign_share"]) > 0.7
+    truth, found = adata.obs["true_foreign_share"], adata.obs["cssn_foreign_share"]
+    assert found.mean() == pytest.approx(truth.mean(), abs=0.015)
+    assert not truth.any() or truth.corr(found) > 0.8
 
 
-def test_clean_counts_have_no_foreign_share_and_survive_a_file(tmp_path):
-    adata = tissue("none")
-    assert edges(adata, nu=100)[0] > 14
-    assert adata.obs["cssn_foreign_share"].mean() < 0.02
+def test_a_program_that_shares_genes_with_markers_stays():
+    assert edges(tissue(artefact="spill_over", n_shared=3))[0] > 0.8
+
+
+def test_clean_counts_are_not_harmed_and_survive_a_file(tmp_path):
+    adata = tissue()
+    assert edges(adata)[0] > 0.98
+    assert adata.obs["cssn_foreign_share"].mean() < 0.01
+    jx.tl.cssn(adata, nu=100)  # so that a cell's own values count
     jx.write(adata[::7, ::-1].copy(), tmp_path / "a.h5ad")
     ours, saved = jx.get.networks(adata), jx.get.networks(jx.read(tmp_path / "a.h5ad"))
-    np.testing.assert_allclose(
-        saved.correlation(), ours.correlation(saved.cells, saved.genes), atol=1e-5
-    )
+    expected = ours.correlation(saved.cells, saved.genes)
+    np.testing.assert_allclose(saved.correlation(), expected, atol=1e-5)
     jx.tl.cssn(adata, adjust="none")
     assert "cssn_foreign_share" not in adata.obs
 
 
-def test_the_order_of_cells_genes_and_types_changes_no_share():
-    adata, rng = tissue("neighbours"), np.random.default_rng(1)
-    other = adata[rng.permutation(N_CELLS), rng.permutation(N_GENES)].copy()
-    other.obs["cell_type"] = other.obs["cell_type"].map({"0": "c", "1": "a", "2": "b"})
-    ours, theirs = (jx.get.networks(jx.tl.cssn(each, copy=True)) for each in (adata, other))
+def test_without_types_nothing_is_foreign():
+    data = {k: jx.get.cssn_data(tissue(), cell_type_key=None, adjust=k) for k in ("auto", "none")}
+    adjusted, plain = (np.corrcoef(np.asarray(each.values).T) for each in data.values())
+    np.testing.assert_allclose(adjusted[-9:, -9:], plain[-9:, -9:], atol=0.04)
+
+
+def test_order_and_memory_change_no_correlation():
+    adata, rng = tissue(artefact="spill_over"), np.random.default_rng(1)
+    other = adata[rng.permutation(adata.n_obs), rng.permutation(adata.n_vars)].copy()
+    other.obs["cell_type"] = other.obs["cell_type"].map({"type1": "c", "type2": "a", "type3": "b"})
+    ours = jx.get.networks(jx.tl.cssn(adata, copy=True))
+    theirs = jx.get.networks(jx.tl.cssn(other, copy=True, memory_gb=1e-4))
     cells = ours.cells[::50]
     np.testing.assert_allclose(
         ours.correlation(cells), theirs.correlation(cells, ours.genes), atol=1e-4
     )
+
+
+def test_a_gene_that_one_slice_lacks_gets_no_edges_in_the_other():
+    adata = tissue()
+    counts, second = adata.X.toarray(), np.arange(adata.n_obs) % 2 == 1
+    counts[second, 40] = 0
+    adata.X, adata.obs["slice"] = counts, second.astype(str)
+    jx.tl.cssn(adata, sample_key="slice")
+    assert jx.get.networks(adata).degree()["gene41"].mean() < 0.5
+
+
+def test_a_share_has_the_posterior_of_a_poisson_count():
+    prior, sums, size = (
+        np.linspace(2, 1, 32)[:, None],
+        np.array([[0.0], [9.0]]),
+        np.array([10.0, 20.0]),
+    )
+    mixture = Mixture(np.ones((1, 1)), np.array([[2.0]]), np.array([0.1]), prior)
+    joint = prior * stats.poisson.pmf(sums.T, (0.1 + 2 * SHARES[:, None]) * size)
+    found = mixture.posterior(np.zeros((2, 1)), sums, size)[0][..., 0]
+    np.testing.assert_allclose(found, joint / joint.sum(axis=0), atol=1e-6)
 
 
 def test_patches_are_compact_and_hold_one_group():

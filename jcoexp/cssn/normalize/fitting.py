@@ -96,7 +96,8 @@ def without_trends(
     source: Source, cells: Cells, model: Normalization, patch_size: int
 ) -> tuple[Cells, Normalization]:
     """Add the mean of each patch of neighbouring cells of one type and slice."""
-    patch: Any = find_patches(source.coordinates, source.groups, patch_size)  # type: ignore[arg-type]
+    most = round(patch_size / source.observed.mean())
+    patch: Any = find_patches(source.coordinates, source.groups, most)  # type: ignore[arg-type]
     cells = cells._replace(patch=patch)
     like = np.empty((bucket(patch.max() + 1, 4), 0), source.blocks.backend.dtype)
     moved, weight = source.group_sums(patch_sums, cells, model, like, label="Trends")[0]

@@ -61,6 +61,9 @@ def cssn_held_out(
     scored = np.sort(np.argsort(draw)[: min(hidden.sum(), most)])
     read = partial(networks.expression.standardized, backend=backend)
     values = processes.from_all_processes(read, scored, adata.n_obs)
+    # A patch's mean takes variance from the cells that it was fitted to, and adds as much to others.
+    freedom = networks.expression.freedom(~hidden)[networks.expression.cells.type[scored], None]
+    values = values * np.sqrt(freedom / (2 - freedom))
     components = (1 - RIDGE) * from_triangle(networks.components) + RIDGE * np.eye(
         values.shape[1], dtype=values.dtype
     )
