@@ -30,8 +30,9 @@ def test_the_oldest_programs_make_room(chosen, tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "MOST_BYTES", 25)
     chosen()
     (folder,) = (tmp_path / "jcoexp").iterdir()
-    for age, name in enumerate("abcd"):
+    (folder / "autotuning").mkdir()
+    for age, name in enumerate(["a", "autotuning/b", "autotuning/c", "d"]):
         (folder / name).write_bytes(b"0" * 10)
         os.utime(folder / name, (0, 100 - age))
     chosen()
-    assert sorted(entry.name for entry in folder.iterdir()) == ["a", "b"]
+    assert sorted(entry.name for entry in folder.rglob("*")) == ["a", "autotuning", "b"]

@@ -38,8 +38,8 @@ def _is_private(folder: Path) -> bool:
 
 
 def _trim(folder: Path) -> None:
-    """Keep the newest programs that fit."""
-    entries = [(entry.stat(), entry) for entry in folder.iterdir()]
+    """Keep the newest programs that fit. XLA has a subfolder of its choices of GPU kernels."""
+    entries = [(entry.stat(), entry) for entry in folder.rglob("*") if entry.is_file()]
     total = 0
     for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
         if (total := total + status.st_size) > MOST_BYTES:

@@ -41,13 +41,30 @@ def devices() -> None:
 
 
 @with_flags(DeviceOptions)
-def check(**options: Any) -> int:
-    from jcoexp.hardware import differences
+def check(*, benchmark: bool = False, scale: float = 1, **options: Any) -> int:
+    """
+    Parameters
+    ----------
+    benchmark
+        Also time both default methods, on a million cells and on 100,000.
+    scale
+        Multiplies those numbers of cells.
+    """
+    from jcoexp import hardware
 
-    backend = jx.devices.Backend.of(DeviceOptions.parse(options))
-    print(f"{len(backend.devices)} × {backend.devices[0].device_kind} against one CPU device")
+    settings = DeviceOptions.parse(options)
+    if not scale >= 0.001:
+        raise jx.InputError(f"--scale {scale} leaves too few cells. Pass at least 0.001.")
+    devices = jx.devices.Backend.of(settings).devices
+    print(f"{len(devices)} × {devices[0].device_kind}, against the CPU in small blocks")
+    print(f"jcoexp {jx.__version__}, {hardware.describe()[0]}, {settings.precision}")
+    print("\n| Difference | Found | At most | Verdict |\n|---|--:|--:|---|")
     agree = True
-    for difference in differences(backend):
-        print(difference, flush=True)
-        agree &= difference.passed
+    for each in hardware.differences(settings):
+        verdict, agree = "ok" if each.passed else "DIFFERENT", agree and each.passed
+        print(f"| {each.name} | {each.found:.2g} | {each.allowed:g} | {verdict} |", flush=True)
+    if benchmark:
+        print("\n| Work | First call, s | Warm, s |\n|---|--:|--:|")
+        for name, first, warm in hardware.timings(settings, scale):
+            print(f"| {name} | {first:.1f} | {warm:.1f} |", flush=True)
     return 0 if agree else 1

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jcoexp.cssn.model import PRIOR_ALONE
 from jcoexp.cssn.normalize import Cells, Normalization, Source, cpm, residuals
 from jcoexp.cssn.priors import Estimate, Prior, learned, neighbourhood
 from jcoexp.cssn.threshold import by_fdr, fixed
@@ -33,8 +34,8 @@ def twice_the_genes(tissue: Tissue) -> float:
 
 
 def prior_alone(tissue: Tissue) -> float:
-    """A ν at which a cell's own products have a millionth of its network: alone they are noise."""
-    return tissue.values.shape[1] + 1e6
+    """A ν at which a cell's own products are lost in rounding: alone they are noise."""
+    return tissue.values.shape[1] + 2 * PRIOR_ALONE
 
 
 paper = Method(cpm, neighbourhood, twice_the_genes, fixed)

@@ -6,6 +6,9 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jcoexp.devices import compiled
 
+PRIOR_ALONE = 5e8
+"""From this κ on, a cell's own products are below the precision of float32, and are left out."""
+
 
 def log_cpm(counts: Float[Array, " genes"], depth: Float[Array, ""]) -> Float[Array, " genes"]:
     """log2(1 + counts per million) of one cell. An empty cell gives zeros."""

@@ -1,17 +1,20 @@
 """Every cell's network in factored form, as a source for the sweep."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from jcoexp import pairs
+from jcoexp.cssn.degrees import prior_degrees
 from jcoexp.cssn.estimator import Fitted
-from jcoexp.cssn.model import covariance_block, inverse_deviation, posterior_factors
+from jcoexp.cssn.model import PRIOR_ALONE, covariance_block, inverse_deviation, posterior_factors
 from jcoexp.cssn.neighbours import Neighbourhoods, spatial_order
 from jcoexp.cssn.normalize import Cells, Expression, Normalization
 from jcoexp.devices import Backend
@@ -21,7 +24,8 @@ from jcoexp.errors import InputError
 class Correlations(eqx.Module):
     """Scores a pair by its posterior correlation."""
 
-    normalization: Normalization
+    normalization: Normalization | None
+    """None if every cell's network is its prior alone."""
     components: Any
     """Tiles × side × side × components."""
     variances: Any
@@ -33,7 +37,10 @@ class Correlations(eqx.Module):
         self, block: tuple[Any, Cells, Any, Any], tiling: pairs.Tiling
     ) -> Callable[[pairs.Tile], Any]:
         values, cells, weights, strength = block
-        values = self.normalization(values, cells)
+        if self.normalization is None:
+            values = jnp.zeros((len(weights), tiling.n_genes), weights.dtype)
+        else:
+            values = self.normalization(values, cells)
         weights, own = jax.vmap(posterior_factors)(weights, values, strength)
         weights, own = weights.T, tiling.group(own)
         scale = inverse_deviation(tiling.group(self.variances) @ weights + own**2)
@@ -98,6 +105,17 @@ class FactoredNetworks:
     def shape(self) -> tuple[int, int]:
         return self.expression.values.shape
 
+    @cached_property
+    def prior_alone(self) -> bool:
+        """Whether no cell's own values count, so that queries need not read them."""
+        return bool(self.prior_strength.min(initial=np.inf) >= PRIOR_ALONE)
+
+    def degrees(
+        self, cells: np.ndarray, genes: np.ndarray, threshold: float, backend: Backend
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]] | None:
+        """A quicker way to the degrees than the sweep, if there is one."""
+        return prior_degrees(self, cells, genes, threshold, backend) if self.prior_alone else None
+
     def prior_error(self, cells: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """Cells × pairs: the variance of the error in the prior's correlation.
 
@@ -123,7 +141,7 @@ class FactoredNetworks:
 
     def scorer(self, genes: np.ndarray, tiling: pairs.Tiling) -> Correlations:
         return Correlations(
-            self.expression.normalization.of_genes(genes),
+            None if self.prior_alone else self.expression.normalization.of_genes(genes),
             tiling.from_triangles(self.components, genes),
             self.components[:, pairs.pair_index(genes, genes, self.shape[1])],
             None if self.expressed is None else self.expressed[:, genes].astype(float),
@@ -131,8 +149,10 @@ class FactoredNetworks:
 
     def block(
         self, cells: np.ndarray, genes: np.ndarray, dtype: np.dtype
-    ) -> tuple[np.ndarray, Cells, np.ndarray, np.ndarray]:
-        values, terms = self.expression.block(cells, genes, dtype)
+    ) -> tuple[np.ndarray | None, Cells, np.ndarray, np.ndarray]:
+        values, terms = None, Cells(self.expression.cells.groups[cells])
+        if not self.prior_alone:
+            values, terms = self.expression.block(cells, genes, dtype)
         return values, terms, self.weights[cells], self.prior_strength[cells]
 
 

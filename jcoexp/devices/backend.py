@@ -14,6 +14,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jcoexp.devices.blocks import pad_rows
+from jcoexp.devices.diagnosis import why_no_gpu
 from jcoexp.errors import InputError
 from jcoexp.lazy import uncollected
 from jcoexp.options import DeviceOptions
@@ -63,11 +64,12 @@ class Backend:
         except RuntimeError as error:
             if options.device not in EXTRAS:
                 raise
-            raise InputError(
-                f"device={options.device!r}, but JAX sees none. On a machine that has one, install "
-                f"jcoexp with its {EXTRAS[options.device]!r} extra: "
-                f'pip install ".[{EXTRAS[options.device]}]" in the checkout.'
-            ) from error
+            extra = EXTRAS[options.device]
+            cause = (options.device == "gpu" and why_no_gpu()) or (
+                f"On a machine that has one, install jcoexp with its {extra!r} extra: "
+                f'pip install ".[{extra}]" in the checkout.'
+            )
+            raise InputError(f"device={options.device!r}, but JAX sees none. {cause}") from error
         if options.precision == "float64" and devices[0].platform == "tpu":
             raise InputError("A TPU has no float64. Pass precision='float32' or device='cpu'.")
         on_device = (devices[0].memory_stats() or {}).get("bytes_limit", 2e9)

@@ -27,10 +27,12 @@ class Compressed(NamedTuple):
 
 
 @compiled
-def densify(block: Compressed) -> Float[Array, "cells genes"]:
-    """Make a block dense on the device."""
+def densify(block: Compressed | Array, like: Float[Array, " 0"]) -> Float[Array, "cells genes"]:
+    """Make a block dense on the device, with the type of ``like``."""
+    if not isinstance(block, Compressed):
+        return block.astype(like.dtype)
     n_cells, n_genes, _ = block.shape.shape
-    flat = jnp.zeros(n_cells * n_genes, block.values.dtype).at[block.positions].add(block.values)
+    flat = jnp.zeros(n_cells * n_genes, like.dtype).at[block.positions].add(block.values)
     return flat.reshape(n_cells, n_genes)
 
 
@@ -82,13 +84,23 @@ def take_rows(cells: PyTree, rows: Int[ArrayLike, " block"]) -> PyTree:
     return jax.tree.map(lambda leaf: jnp.take(leaf, rows, axis=0, mode="fill", fill_value=0), cells)
 
 
+@compiled
+def empty_results(
+    sums: PyTree, each: PyTree, like: Float[Array, "groups cells 0"]
+) -> tuple[PyTree, PyTree]:
+    """Zeros in which to `accumulate` what steps return."""
+    n_groups, n_cells, _ = like.shape
+    results = jax.tree.map(lambda leaf: jnp.zeros((n_cells, *leaf.shape[1:]), leaf.dtype), each)
+    return _zeros(sums, n_groups), results
+
+
 @partial(compiled, donate=(0, 1))
 def accumulate(
-    totals: PyTree, results: PyTree, sums: PyTree, each: PyTree, rows: Array, label: Array
+    totals: PyTree, results: PyTree, sums: PyTree, each: PyTree, rows: Array, labels: Array
 ) -> tuple[PyTree, PyTree]:
     """Add a block's sums to those of its label, and write its cells' values, both in place."""
     results = jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), results, each)
-    return _added(totals, sums, label), results
+    return _added(totals, sums, labels[0]), results
 
 
 class Blocks:
@@ -112,6 +124,7 @@ class Blocks:
         self.size = min(bucket(max(typical, 64)), most) * len(backend.devices)
         self._resident: dict[tuple[int, int], Any] = {}
         self._pieces: dict[int, list[np.ndarray]] = {}
+        self._constants: dict[Any, Array] = {}
         self._room = backend.memory // 2
         # A call to the device costs more than making a few small blocks dense does.
         self._small = not backend.accelerated and 256 * np.prod(matrix.shape) <= backend.memory
@@ -148,6 +161,12 @@ class Blocks:
 
         return processes.from_all_processes(read, cells, len(self.groups))
 
+    def constant(self, name: Any, make: Callable[[], np.ndarray]) -> Array:
+        """A small array that every pass needs, and that is sent to the device once."""
+        if name not in self._constants:
+            self._constants[name] = self.backend.on_first(make())
+        return self._constants[name]
+
     def release(self) -> None:
         """Free the blocks that were kept. A later pass reads them again."""
         self._resident.clear()
@@ -166,14 +185,13 @@ class Blocks:
             block = pad_rows(dense(rows, dtype if self._small else narrow), self.size)
         self._room -= sum(leaf.nbytes for leaf in jax.tree.leaves(block))
         if self._room >= 0:
-            block = self._resident[key] = (
-                jax.device_put(block) if self.backend.accelerated else block
-            )
+            block = self._resident[key] = jax.device_put(block)
         return block
 
     def _dense(self, block: Any) -> Array:
-        values = densify(block) if isinstance(block, Compressed) else block
-        values = values.astype(self.backend.dtype, copy=False)
+        values = block
+        if isinstance(block, Compressed) or block.dtype != self.backend.dtype:
+            values = densify(block, self.constant("type", lambda: np.empty(0)))
         return values if len(self.backend.devices) == 1 else self.backend.shard(values, self.size)
 
 
@@ -204,33 +222,38 @@ def reduce(
     """
     if not isinstance(values, Blocks):
         return _scan(step, values, cells, shared, by, n_groups)
-    backend, n_cells, labels = values.backend, len(by), np.asarray(by)
+    backend, n_cells = values.backend, len(by)
     alone = len(backend.devices) == jax.process_count() == 1
-    resident = alone and isinstance(by, jax.Array)
+    resident, both = alone and isinstance(by, jax.Array), (cells, by)
     if not resident:
-        cells, shared = jax.device_get(cells), backend.replicate(shared)
+        both, shared = jax.device_get(both), backend.replicate(shared)
+    # A length of few sizes, so that another dataset needs no new programs.
+    length = n_cells if resident else bucket(n_cells, 4)
 
     def work(rows: np.ndarray, block: Array) -> tuple[Any, ...]:
-        padded = np.pad(rows, (0, values.size - len(rows)), constant_values=n_cells).astype(
-            np.int32
-        )
+        def pad() -> np.ndarray:
+            return np.append(rows, np.full(values.size - len(rows), length)).astype(np.int32)
+
         if resident:
-            chosen = take_rows(cells, padded)
+            padded: Any = values.constant(int(rows[0]), pad)
+            chosen, labels = take_rows(both, padded)
         else:
-            chosen = backend.shard(jax.tree.map(lambda leaf: leaf[rows], cells), values.size)
+            own, labels = jax.tree.map(lambda leaf: leaf[rows], both)
+            padded, chosen, labels = (
+                pad(),
+                backend.shard(own, values.size),
+                labels[:1].astype(np.int32),
+            )
         found = step(block, chosen, *shared)
         if not backend.accelerated:  # or one thread would queue every block
             found = jax.block_until_ready(found)
-        return *(found if alone else jax.device_get(found)), padded, np.int32(labels[rows[0]])
+        return *(found if alone else jax.device_get(found)), padded, labels
 
-    done = None
+    done, shape = None, (n_groups, length, 0)
     with backend.active():
-        for sums, each, rows, number in values.map(work, label):
-            done = done or (
-                _zeros(sums, n_groups),
-                jax.tree.map(lambda a: jnp.zeros((n_cells, *a.shape[1:]), a.dtype), each),
-            )
-            done = accumulate(*done, sums, each, rows, number)
+        like = values.constant(shape, lambda: np.empty(shape))
+        for sums, each, rows, labels in values.map(work, label):
+            done = accumulate(*(done or empty_results(sums, each, like)), sums, each, rows, labels)
     if resident:
         return done  # type: ignore[return-value]
     totals, results = jax.device_get(done)  # type: ignore[misc]

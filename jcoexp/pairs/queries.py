@@ -37,13 +37,16 @@ def degree(
 ) -> np.ndarray:
     """Cells × genes degrees; ``columns`` keeps those of some genes, counted among all.
 
+    A source may have its own ``degrees``, which give blocks in any order, or None.
     Several processes share the cells, and must all make the call.
     """
     kept = slice(None) if columns is None else columns
     own = cells[processes.own_rows(len(cells))]
     out = np.empty((len(own), len(sweep.genes[kept])), np.int16)
-    for span, block in degree_blocks(sweep, own, threshold):
-        out[span] = block[:, kept]
+    shortcut = getattr(sweep.source, "degrees", None)
+    blocks = shortcut and shortcut(own, sweep.genes, threshold, sweep.backend)
+    for rows, block in blocks or degree_blocks(sweep, own, threshold):
+        out[rows] = block[:, kept]
     return processes.gathered(out)
 
 

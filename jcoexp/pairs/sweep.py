@@ -6,6 +6,7 @@ reducer keeps it.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any, Protocol
 
 import jax
@@ -92,7 +93,10 @@ class Sweep:
         side, self._scores_a_tile = ACCELERATOR_TILE if self.backend.accelerated else CPU_TILE
         side = min(side, len(self.genes))
         self.tiling = Tiling(len(self.genes), side, n_first and -(-n_first // side))
-        self.scorer = self.backend.replicate(source.scorer(self.genes, self.tiling))
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return self.backend.replicate(self.source.scorer(self.genes, self.tiling))
 
     def __call__(
         self,
@@ -109,12 +113,12 @@ class Sweep:
         reducer keeps of each pair in each cell.
         """
         backend, size = self.backend, self.block_size(len(cells), bytes_a_pair)
-        reducer = backend.replicate(reducer)
+        scorer, reducer = self.scorer, backend.replicate(reducer)
 
         def work(span: slice) -> tuple[slice, Any]:
             block = self.source.block(cells[span], self.genes, backend.dtype)
             arrays = backend.shard((block, given(span)), size)
-            return span, jax.device_get(sweep_block(self.scorer, reducer, self.tiling, *arrays))
+            return span, jax.device_get(sweep_block(scorer, reducer, self.tiling, *arrays))
 
         return backend.map(work, spans(len(cells), size), label)
 

@@ -47,6 +47,7 @@ def submit(trials: list[Trial], run: Run, options: SlurmOptions) -> None:
         "cpus_per_task": options.cpus,
         "gpus_per_node": options.gpus,
         "mem_gb": options.memory_gb,
+        "slurm_setup": ["unset JAX_COMPILATION_CACHE_DIR"],  # its programs suit this processor
         "slurm_partition": options.partition,
         "slurm_additional_parameters": options.sbatch,
     }

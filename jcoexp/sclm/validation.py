@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from jcoexp.devices import compiled
 from jcoexp.sclm.counts import Counts
 from jcoexp.sclm.inference import cell_step, gene_step
-from jcoexp.sclm.inference.algorithm import ADAPTATION_RATE, EM
+from jcoexp.sclm.inference.algorithm import EM
 from jcoexp.sclm.inference.state import CellState, SharedState, State
 from jcoexp.sclm.model import Model, Parameters
 
@@ -124,7 +124,7 @@ def mixing(
                 np.asarray(state.shared.position) + SPREAD * (surrogate.scale @ noise)[..., 0]
             )
             start = State(state.cells, state.shared._replace(position=backend.on_first(position)))
-            start = algorithm.draw(first, start, data, surrogate, WARM_UP, ADAPTATION_RATE)[0]
+            start = algorithm.draw(first, start, data, surrogate, WARM_UP, adaptation_rate=1.0)[0]
             began = time.perf_counter()
             chains.append(
                 jax.device_get(algorithm.draw(second, start, data, surrogate, n_draws)[1])

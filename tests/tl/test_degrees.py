@@ -85,3 +85,16 @@ def test_the_table_says_why_it_has_no_control(fitted):
     ]:
         assert table["shuffled"].isna().all()
         assert table["control"][0].startswith(reason)
+
+
+def test_the_degrees_of_a_prior_alone_are_those_of_the_sweep():
+    tissue = jx.simulate.modular_tissue(n_cells=600, n_genes=20, mean_count=5)
+    tissue.obs["slice"], counts = np.repeat(["a", "b"], 300), tissue.X.toarray()
+    counts[300:, 3] = 0
+    tissue.X = counts
+    jx.tl.cssn(tissue, prior="neighbourhood", sample_key="slice", threshold=0.15)
+    networks = jx.get.networks(tissue[::-2, 2:].copy())
+    expected = networks.adjacency().sum(axis=2)
+    assert expected[:, 1].any()
+    assert np.array_equal(networks.degree(), expected)
+    assert np.array_equal(networks.degree(genes=[7, 1]), expected[:, [7, 1]])

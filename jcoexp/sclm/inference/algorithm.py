@@ -27,7 +27,6 @@ from jcoexp.sclm.result import Fit
 
 CELL_STEPS = 3
 """At the start, these fit α, β, θ and γ to the first z."""
-ADAPTATION_RATE = 1.0
 LONGEST_WINDOW = 5
 """The most rounds over which the objective is averaged, since each draw of z moves it."""
 TOLERANCES = {"paper": 1e-5, "adaptive": 3e-4}
@@ -70,7 +69,7 @@ class EM:
         sums, cells = data.reduce(cell_step.update_cells, model, state)
         before, trial = state.shared, gene_step.step_parameters(model, state.shared, sums)
         surrogate = gene_step.expand(model, before, trial, sums)
-        proposal = gene_step.propose(key, model, trial, surrogate, ADAPTATION_RATE)
+        proposal = gene_step.propose(key, model, trial, surrogate)
         found = data.reduce(cell_step.trial_sums, model, State(cells, trial), proposal.position)[0]
         shared, acceptance = gene_step.settle(model, before, trial, proposal, sums, found)
         state = finish_round(model, State(cells, shared), data.batch)

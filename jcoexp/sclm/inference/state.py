@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 from jaxtyping import Array, Float, Int
 
-from jcoexp.devices import Blocks, reduce
+from jcoexp.devices import Blocks, compiled, reduce
 
 
 class Start(NamedTuple):
@@ -37,9 +37,15 @@ class Cohort(eqx.Module):
 
     def reduce(self, step: Callable[..., Any], model: Any, state: "State", *more: Any) -> Any:
         """``step(counts, (cells, batch + 1), model, shared, *more)``, summed within datasets."""
-        cells, n_batches = (state.cells, self.batch + 1), len(state.shared.strength)
+        cells, n_batches = (state.cells, counted_from_one(self.batch)), len(state.shared.strength)
         given = model, state.shared, *more
         return reduce(step, self.counts, cells, *given, by=self.batch, n_groups=n_batches)
+
+
+@compiled
+def counted_from_one(batch: Int[Array, " cells"]) -> Int[Array, " cells"]:
+    """So that 0 can mark padding. Outside a compiled function, the 1 would be sent to the device."""
+    return batch + 1
 
 
 class CellState(NamedTuple):
