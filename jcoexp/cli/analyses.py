@@ -27,8 +27,8 @@ Saved = Annotated[
 Plot = Literal[
     "types", "degree", "edge", "module", "values", "degree-violins", "network-heatmap",
     "network-graph", "latent", "module-heatmap", "convergence", "model-choice", "programs",
-    "umap", "score-violins", "score-means", "markers", "enrichment", "survival",
-    "module-similarity", "module-dendrogram", "roc", "sweep",
+    "usages", "hub-network", "foreign-share", "umap", "score-violins", "score-means", "markers",
+    "enrichment", "survival", "module-similarity", "module-dendrogram", "roc", "sweep",
 ]  # fmt: skip
 
 

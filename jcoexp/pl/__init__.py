@@ -3,11 +3,12 @@
 from jcoexp.pl.canvas import panels, save
 from jcoexp.pl.experiments import roc, sweep
 from jcoexp.pl.fits import convergence, latent, model_choice, module_heatmap
-from jcoexp.pl.loadings import programs
+from jcoexp.pl.hubs import hub_network
+from jcoexp.pl.loadings import programs, usages
 from jcoexp.pl.networks import degree_violins, network_graph, network_heatmap
 from jcoexp.pl.states import markers, score_means, score_violins, umap
 from jcoexp.pl.tables import enrichment, module_dendrogram, module_similarity, survival
-from jcoexp.pl.tissue import degree, edge, module, types, values
+from jcoexp.pl.tissue import degree, edge, foreign_share, module, types, values
 
 __all__ = [
     "convergence",
@@ -15,6 +16,8 @@ __all__ = [
     "degree_violins",
     "edge",
     "enrichment",
+    "foreign_share",
+    "hub_network",
     "latent",
     "markers",
     "model_choice",
@@ -34,5 +37,6 @@ __all__ = [
     "sweep",
     "types",
     "umap",
+    "usages",
     "values",
 ]

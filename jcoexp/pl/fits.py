@@ -4,6 +4,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from jcoexp import get
@@ -11,27 +12,33 @@ from jcoexp._adata.record import open_record
 from jcoexp.pl.canvas import (
     CATEGORICAL,
     DIVERGING,
+    MAX_NAMES,
     axes,
     category_ticks,
     centred,
     colour_bar,
     empty,
+    legible,
     plain,
+    right_ticks,
+    tick_size,
 )
 from jcoexp.tl.inputs import batch_column, expression_of, some_cells
 from jcoexp.tl.networks.degrees import groups_of
 
 MOST_COLUMNS = 600
 """The cells drawn in a heat map, which has no more pixels than that."""
+LATENT_FLOOR = 0.1
+"""The least that the colour scale of z reaches."""
 
 
 def latent(adata: ad.AnnData, *, key: str = "sclm", ax: Axes | None = None) -> Axes:
     """A heat map of z, with the genes sorted by module. A few of those in none come last."""
-    table = get.modules(adata, key).query("analysed").sort_values("module", kind="stable")
+    table = _by_module(adata, key)
     if n_members := table["module"].count():
         table = table.head(n_members + n_members // 5)
     z = table.filter(regex=r"^z\d+$")
-    ax = module_rows(axes(ax), z.to_numpy(), table["module"], "z")
+    ax = module_rows(axes(ax), z.to_numpy(), table, "z", centred(z, LATENT_FLOOR))
     ax.images[-1].set_interpolation("nearest")  # smoothing would blend the dimensions
     ax.set(title="Genes in the latent space", xlabel="dimension")
     ticks = range(0, z.shape[1], 1 + z.shape[1] // 16)
@@ -52,31 +59,48 @@ def module_heatmap(
     scores, and log values are standardised within it, so a module shows as a block wherever its
     genes vary together.
     """
-    from scipy.cluster import hierarchy
-
-    lists, ax = get.gene_lists(adata, key), axes(ax)
-    if not lists:
+    table, ax = _by_module(adata, key).dropna(subset="module"), axes(ax)
+    if table.empty:
         return empty(ax, "No modules were found")
-    module = pd.Series(lists).explode()
-    genes, expression = adata.var_names.get_indexer(module), expression_of(adata, key)
-    codes, names = groups_of(adata.obs, groupby or batch_column(adata, key))
-    width, shuffled, blocks = max(MOST_COLUMNS // len(names), 8), some_cells(adata, len(codes)), []
-    for number in range(len(names)):
-        block = expression.read(shuffled[codes[shuffled] == number][:width], genes).T
+    module = table["module"].to_numpy(str)
+    genes, expression = adata.var_names.get_indexer(table.index), expression_of(adata, key)
+    (groups, width), blocks = cells_by_group(adata, groupby or batch_column(adata, key)), []
+    for cells in groups.values():
+        block = expression.read(cells, genes).T
         block = block - block.mean(axis=1, keepdims=True)  # it may be a view of the data
         block /= block.std(axis=1, keepdims=True) + 1e-9
-        order, scores = np.zeros(1, int), pd.DataFrame(block).groupby(module.index).mean().T
-        if len(scores) > 1:
-            order = hierarchy.leaves_list(hierarchy.linkage(scores, "ward", optimal_ordering=True))
-        blocks.append(block[:, order[np.arange(width) * len(order) // width]])
+        scores = pd.DataFrame(block).groupby(module).mean().to_numpy().T
+        blocks.append(block[:, clustered(scores, width)])
 
-    module_rows(ax, np.hstack(blocks), module.index.to_series(), "standardised expression", 2)
+    module_rows(ax, np.hstack(blocks), table, "standardised expression", CenteredNorm(halfrange=2))
+    mark_groups(ax, list(groups), width)
+    ax.set_title("Modules' genes, cell by cell")
+    return ax
+
+
+def cells_by_group(adata: ad.AnnData, column: str | None) -> tuple[dict[str, np.ndarray], int]:
+    """A random few cells of each group, and the columns of a heat map that each group gets."""
+    codes, names = groups_of(adata.obs, column)
+    width, shuffled = max(MOST_COLUMNS // len(names), 8), some_cells(adata, len(codes))
+    return {name: shuffled[codes[shuffled] == k][:width] for k, name in enumerate(names)}, width
+
+
+def clustered(scores: np.ndarray, width: int) -> np.ndarray:
+    """The rows in the order of Ward's clustering, repeated as needed to fill ``width`` columns."""
+    from scipy.cluster import hierarchy
+
+    order = np.zeros(1, int)
+    if len(scores) > 1:
+        order = hierarchy.leaves_list(hierarchy.linkage(scores, "ward", optimal_ordering=True))
+    return order[np.arange(width) * len(order) // width]
+
+
+def mark_groups(ax: Axes, names: list[str], width: int) -> None:
+    """Name and part the groups along x, each of which has ``width`` columns."""
     ends = width * np.arange(1, len(names) + 1) - 0.5
     category_ticks(ax, ends - width / 2, names)
     for end in ends[:-1]:
         ax.axvline(end, color="black", linewidth=0.8)
-    ax.set_title("Modules' genes, cell by cell")
-    return ax
 
 
 def model_choice(adata: ad.AnnData, *, key: str = "sclm", ax: Axes | None = None) -> Axes:
@@ -111,19 +135,27 @@ def convergence(adata: ad.AnnData, *, key: str = "sclm", ax: Axes | None = None)
 
 
 def module_rows(
-    ax: Axes, values: np.ndarray, module: pd.Series, unit: str, limit: float | None = None
+    ax: Axes, values: np.ndarray, genes: pd.DataFrame, unit: str, norm: CenteredNorm
 ) -> Axes:
-    """A heat map with a row a gene, where ``module`` is sorted and labels the rows."""
-    norm = centred(values if limit is None else [limit])
-    colour_bar(ax, ax.imshow(values, DIVERGING, norm, aspect="auto"), unit)
-    sizes = module.astype(object).fillna("none").value_counts(sort=False)
+    """A heat map with a row for each of some `_by_module` genes. Hubs are the first to be named."""
+    colour_bar(ax, ax.imshow(values, DIVERGING, norm, aspect="auto"), unit, gap=0.13)
+    module = genes["module"].astype(object).fillna("none")
+    named = legible(
+        np.arange(len(genes)), len(genes), -module.groupby(module).cumcount().to_numpy()
+    )
+    ax.set_yticks(named, map(plain, genes.index[named]), fontsize=tick_size(range(MAX_NAMES)))
+    ax.tick_params(axis="y", length=2, pad=1)
+    sizes = module.value_counts(sort=False)
     ends = sizes.cumsum().to_numpy() - 0.5
-    middles, last, named = ends - sizes.to_numpy() / 2, -np.inf, []
-    for number, middle in enumerate(middles):  # as many names as fit without touching
-        if middle - last >= len(module) / 30:
-            last = middle
-            named.append(number)
-    ax.set_yticks(middles[named], map(plain, sizes.index[named]), fontsize="x-small")
+    middles = ends - sizes.to_numpy() / 2
+    named = legible(middles, len(genes))
+    right_ticks(ax, middles[named], sizes.index[named], 7)
     for end in ends[:-1]:
         ax.axhline(end, color="black", linewidth=0.4)
     return ax
+
+
+def _by_module(adata: ad.AnnData, key: str) -> pd.DataFrame:
+    """The analysed rows of ``jx.get.modules``, by module and hubs first. Those in none come last."""
+    table = get.modules(adata, key).query("analysed")
+    return table.sort_values([k for k in ("module", "hub_rank") if k in table], kind="stable")

@@ -1,4 +1,4 @@
-"""``jx.pl.programs``."""
+"""Plots of programs: their genes, and their usages."""
 
 from typing import Any
 
@@ -8,10 +8,24 @@ from matplotlib.axes import Axes
 
 from jcoexp._adata.columns import require_key
 from jcoexp.errors import InputError
-from jcoexp.get.program_table import some_programs
-from jcoexp.pl.canvas import CATEGORICAL, PANEL, axes, empty, plain, tick_size
+from jcoexp.get.program_table import Programs, some_programs
+from jcoexp.pl.canvas import (
+    DIVERGING,
+    NEGATIVE,
+    PANEL,
+    POSITIVE,
+    axes,
+    centred,
+    colour_bar,
+    empty,
+    plain,
+    right_ticks,
+    tick_size,
+)
+from jcoexp.pl.fits import cells_by_group, clustered, mark_groups
+from jcoexp.pl.tissue import cell_types
+from jcoexp.tl.inputs import batch_column
 
-RISING, FALLING = CATEGORICAL[5], CATEGORICAL[0]
 ROWS_IN_A_PANEL = 30
 FEWEST_GENES, MOST_GENES = 5, 20
 INTERVAL = 1.96
@@ -52,7 +66,7 @@ def programs(
     genes = [gene for own in shown.values() for gene in own.index]
     loading = np.concatenate(list(shown.values()))
     reach = INTERVAL * np.concatenate([found.sd.loc[own.index, k] for k, own in shown.items()])
-    rows, colour = np.arange(len(genes)), np.where(loading > 0, RISING, FALLING).tolist()
+    rows, colour = np.arange(len(genes)), np.where(loading > 0, POSITIVE, NEGATIVE).tolist()
     ax.hlines(rows, loading - reach, loading + reach, colour, linewidth=1)
     ax.scatter(loading, rows, 10, colour, zorder=3)
     ax.axvline(0, color="0.4", linewidth=0.8)
@@ -63,14 +77,42 @@ def programs(
     ends = sizes.cumsum() - 0.5
     for end, size in zip(ends[1::2], sizes[1::2], strict=True):
         ax.axhspan(end - size, end, color="0.94", linewidth=0, zorder=0)
-    right = ax.secondary_yaxis("right")
-    right.set_ticks(ends - sizes / 2, list(shown))
-    right.spines[:].set_visible(False)
-    for each in (ax, right):
-        each.tick_params(axis="y", length=0)
+    right_ticks(ax, ends - sizes / 2, shown, 10)
+    ax.tick_params(axis="y", length=0)
     ax.set(xlabel="loading: log fold change at a usage of 1", ylim=(len(rows) - 0.5, -0.5))
     ax.set_title("Programs' largest loadings")
     return ax
+
+
+def usages(
+    adata: ad.AnnData, groupby: str | None = None, *, key: str = "sclm", ax: Axes | None = None
+) -> Axes:
+    """Every program's usage, cell by cell, with the genes that rise most with each.
+
+    ``groupby`` is by default the cell types, or else the datasets. Each group has the same width,
+    and its cells are clustered by their usages.
+    """
+    found, ax = some_programs(adata, key), axes(ax)
+    column = groupby or cell_types(adata, "cssn") or batch_column(adata, key)
+    usage = found.usage.to_numpy()
+    groups, width = cells_by_group(adata, column)
+    shown = np.hstack([usage[cells[clustered(usage[cells], width)]].T for cells in groups.values()])
+    image = ax.imshow(shown, DIVERGING, centred(shown, 1), aspect="auto", interpolation="nearest")
+    colour_bar(ax, image, "usage")
+    names = [f"{name} {', '.join(genes[:2])}".strip() for name, genes in rising(found).items()]
+    ax.set_yticks(range(len(names)), map(plain, names), fontsize=min(tick_size(names), 7))
+    ax.tick_params(axis="y", length=0)
+    mark_groups(ax, list(groups), width)
+    ax.set_title(plain(f"Program usages by {column}" if column else "Program usages"))
+    return ax
+
+
+def rising(found: Programs) -> dict[str, list[str]]:
+    """The members that rise with each program, largest loading first. They are what names it."""
+    return {
+        name: [gene for gene in genes if found.loadings[name][gene] > 0]
+        for name, genes in found.members().items()
+    }
 
 
 def _grown(ax: Axes, n_rows: int) -> float:

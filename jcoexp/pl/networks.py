@@ -13,13 +13,16 @@ from jcoexp import get
 from jcoexp._adata.columns import positions
 from jcoexp.errors import InputError
 from jcoexp.pl.canvas import (
-    CATEGORICAL,
+    CORRELATION_FLOOR,
     DIVERGING,
+    NEGATIVE,
+    POSITIVE,
     axes,
     centred,
     colour_bar,
     colours,
     legend,
+    legible,
     plain,
     tick_size,
 )
@@ -27,8 +30,8 @@ from jcoexp.pl.tissue import cell_types
 from jcoexp.tl.networks.degrees import groups_of
 
 MOST_NAMES = 60
-"""More gene names than this cannot be read along an axis."""
-POSITIVE, NEGATIVE = CATEGORICAL[5], CATEGORICAL[0]
+"""With more genes than this, a heat map names only those that fit."""
+WIDEST_LINE = 2.6
 
 
 def network_heatmap(
@@ -42,7 +45,8 @@ def network_heatmap(
 ) -> Axes:
     """One cell's correlations, with the genes clustered by average linkage on 1 − r.
 
-    ``cell`` is a name or a position. With ``thresholded``, pairs that are no edge are blank.
+    ``cell`` is a name or a position. With ``thresholded``, pairs that are no edge are blank. Of
+    over 60 genes, those with the strongest correlations are named.
     """
     from scipy.cluster import hierarchy
 
@@ -52,20 +56,21 @@ def network_heatmap(
         distance = 1 - values[np.triu_indices(len(order), 1)]
         order = hierarchy.leaves_list(hierarchy.linkage(distance, "average"))
     np.fill_diagonal(values, np.nan)
-    ax, norm = axes(ax), centred(values)
+    ax, norm = axes(ax), centred(values, CORRELATION_FLOOR)
     shown = np.where(edges, values, 0) if thresholded else values
     shown = shown[np.ix_(order, order)]
     image = ax.imshow(shown, DIVERGING, norm, aspect="auto", interpolation="nearest")
     colour_bar(ax, image, "correlation")
-    ax.set(title=title, xticks=[], yticks=[])
+    ax.set_title(title)
     ax.spines[:].set_visible(True)
-    if len(order) <= MOST_NAMES:
-        names, size = [plain(name) for name in correlation.index[order]], tick_size(order)
-        ax.set_xticks(range(len(order)), names, rotation=90, fontsize=size)
-        ax.set_yticks(range(len(order)), names, fontsize=size)
-        ax.tick_params(length=0)
-    else:
-        ax.set_xlabel(f"{len(order):,} genes, clustered")
+    named = np.arange(len(order))
+    if len(order) > MOST_NAMES:
+        named = legible(named, len(order), np.nansum(values**2, axis=1)[order])
+        ax.set_xlabel(f"{len(named)} of {len(order):,} genes are named", fontsize="small")
+    names, size = [plain(name) for name in correlation.index[order[named]]], tick_size(named)
+    ax.set_xticks(named, names, rotation=90, fontsize=min(size, 7))
+    ax.set_yticks(named, names, fontsize=min(size, 7))
+    ax.tick_params(length=2, pad=1)
     return ax
 
 
@@ -90,11 +95,8 @@ def network_graph(
         return ax
 
     nodes, ends = np.unique(pairs[kept], return_inverse=True)
-    places, strength = _layout(ends.reshape(-1, 2), len(nodes)), strength[kept]
-    widths = 0.4 + 2 * np.abs(strength) / np.abs(strength).max()
-    signs = np.where(strength > 0, POSITIVE, NEGATIVE)
-    segments = list(places[ends.reshape(-1, 2)])
-    ax.add_collection(LineCollection(segments, colors=signs, linewidths=widths, alpha=0.55))
+    places = _layout(ends.reshape(-1, 2), len(nodes))
+    draw_edges(ax, places[ends.reshape(-1, 2)], strength[kept])
     degree = edges.sum(axis=1)[nodes]
     x, y = places.T
     ax.scatter(x, y, 10 + 60 * degree / degree.max(), "0.35", linewidths=0, zorder=3)
@@ -102,10 +104,21 @@ def network_graph(
         above: dict[str, Any] = {"xytext": (0, 4), "textcoords": "offset points", "ha": "center"}
         ax.annotate(plain(name), place, fontsize=6.5, **above)
     ax.margins(0.07)
-    if (strength < 0).any():
-        keys = [Line2D([], [], color=colour) for colour in (POSITIVE, NEGATIVE)]
-        legend(ax, keys, ["positive", "negative"])
     return ax
+
+
+def draw_edges(ax: Axes, segments: np.ndarray, correlation: np.ndarray) -> None:
+    """Lines as wide as their correlation is strong, with a key to the strongest of each sign."""
+    per_unit = WIDEST_LINE / np.abs(correlation).max(initial=CORRELATION_FLOOR)
+    widths, signs = per_unit * np.abs(correlation), np.where(correlation > 0, POSITIVE, NEGATIVE)
+    ax.add_collection(LineCollection(list(segments), colors=signs, linewidths=widths, alpha=0.55))
+    strongest = {POSITIVE: correlation.max(initial=0), NEGATIVE: correlation.min(initial=0)}
+    keys = {
+        f"r = {r:.2f}": Line2D([], [], color=colour, linewidth=per_unit * abs(r), alpha=0.55)
+        for colour, r in strongest.items()
+        if r
+    }
+    legend(ax, list(keys.values()), keys)
 
 
 def degree_violins(

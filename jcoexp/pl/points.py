@@ -4,23 +4,38 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import CenteredNorm, ListedColormap, Normalize
 from matplotlib.patches import Patch
 
-from jcoexp.pl.canvas import DIVERGING, axes, centred, colour_bar, colours, legend, plain
+from jcoexp.pl.canvas import (
+    DIVERGING,
+    SEQUENTIAL,
+    axes,
+    colour_bar,
+    colours,
+    legend,
+    plain,
+    scale_for,
+)
 
 MOST_POINTS = 50_000
 """More cells than this are drawn as an image, which is as quick at a million."""
 PIXELS = 400
-MOST_IN_LEGEND = 32
+MOST_IN_LEGEND = 37
 
 
 def scatter_values(
-    places: np.ndarray, values: Any, title: str, unit: str, ax: Axes | None, **style: Any
+    places: np.ndarray,
+    values: Any,
+    title: str,
+    unit: str,
+    ax: Axes | None,
+    norm: Normalize | None = None,
 ) -> Axes:
-    """A number for each cell, with a colour bar; with no ``style``, on a scale about zero."""
-    ax, style = axes(ax), style or {"cmap": DIVERGING, "norm": centred(values)}
-    colour_bar(ax, _draw(ax, places, np.asarray(values), title, style), unit)
+    """A number for each cell, with a colour bar. A ``norm`` about zero gets diverging colours."""
+    ax, values, norm = axes(ax), np.asarray(values), norm or scale_for(np.asarray(values))
+    style = {"cmap": DIVERGING if isinstance(norm, CenteredNorm) else SEQUENTIAL, "norm": norm}
+    colour_bar(ax, _draw(ax, places, values, title, style), unit)
     return ax
 
 

@@ -3,12 +3,13 @@
 import anndata as ad
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
 
 from jcoexp._adata.columns import labels, numbers, require_key
 from jcoexp.options.analyses import MarkerOptions, Use
 from jcoexp.pl.canvas import (
     DIVERGING,
-    SEQUENTIAL,
+    SCORE_FLOOR,
     axes,
     category_ticks,
     centred,
@@ -59,9 +60,10 @@ def umap(
         require_key(dict.fromkeys([*scores, *columns]), color, "color", "adata")
     obs, places = cell_states(adata, key, use)
     if color is not None and color in scores:
-        ax = scatter_values(places, *named_score(adata, key, color), ax)
+        norm = centred(scores[color], SCORE_FLOOR)
+        ax = scatter_values(places, *named_score(adata, key, color), ax, norm)
     elif color is not None and obs[color].dtype.kind == "f":
-        ax = scatter_values(places, numbers(obs, color, "color"), color, "", ax, cmap=SEQUENTIAL)
+        ax = scatter_values(places, numbers(obs, color, "color"), color, "", ax)
     else:
         codes, names = labels(obs, color or f"{key}_cluster", "color")
         ax = scatter_labels(
@@ -103,7 +105,7 @@ def score_means(
     means = scores_of(adata, key, use).groupby(codes).mean().set_axis(names).T
     noun, unit = NOUNS[use]
     title = f"{noun.capitalize()} {unit}s by {column or 'dataset'}"
-    return labelled_heatmap(means, title, f"mean {unit}", ax)
+    return labelled_heatmap(means, title, f"mean {unit}", ax, centred(means, SCORE_FLOOR))
 
 
 def markers(
@@ -130,14 +132,15 @@ def markers(
     values = pd.DataFrame(expression_of(adata, key).read(cells, adata.var_names.get_indexer(genes)))
     means = ((values - values.mean()) / values.std()).groupby(codes).mean()
     table = pd.DataFrame(means.to_numpy().T, genes, names)
-    return labelled_heatmap(table, "Marker genes", "mean standardised expression", ax, MARKER_RANGE)
+    norm = CenteredNorm(halfrange=MARKER_RANGE)
+    return labelled_heatmap(table, "Marker genes", "mean standardised expression", ax, norm)
 
 
 def labelled_heatmap(
-    table: pd.DataFrame, title: str, unit: str, ax: Axes | None, limit: float | None = None
+    table: pd.DataFrame, title: str, unit: str, ax: Axes | None, norm: CenteredNorm
 ) -> Axes:
     """A small table of values about zero, with its rows and columns named."""
-    ax, norm = axes(ax), centred(table if limit is None else [limit])
+    ax = axes(ax)
     image = ax.imshow(table, DIVERGING, norm, aspect="auto", interpolation="nearest")
     colour_bar(ax, image, unit)
     category_ticks(ax, range(table.shape[1]), table.columns)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
 
 from jcoexp._adata.columns import require_key
 from jcoexp.errors import InputError
@@ -18,6 +19,7 @@ from jcoexp.pl.canvas import (
     empty,
     plain,
     require_table,
+    right_ticks,
     tick_size,
 )
 from jcoexp.pl.states import labelled_heatmap
@@ -64,10 +66,7 @@ def enrichment(
     verdict = "None has q < 0.05" if shown["weak"].all() else "Enriched terms"
     ax.set_title(plain(verdict if len(groups) > 1 else f"{groups[0]}: {verdict.lower()}"))
     if len(groups) > 1:
-        right = ax.secondary_yaxis("right")
-        right.set_ticks(rows, map(plain, shown["group"]), fontsize=min(90 / len(rows), 8))
-        right.tick_params(length=0)
-        right.spines[:].set_visible(False)
+        right_ticks(ax, rows, shown["group"], min(90 / len(rows), 8))
     return ax
 
 
@@ -122,7 +121,8 @@ def module_similarity(
     if first.all():
         return empty(axes(ax), "Only one fit has modules")
     part = pd.DataFrame(square.to_numpy(), names, names).loc[first, ~first]
-    ax = labelled_heatmap(part, "Modules between fits (★ specific)", measure, ax, limit=1)
+    title = "Modules between fits (★ specific)"
+    ax = labelled_heatmap(part, title, measure, ax, CenteredNorm(halfrange=1))
     if measure == "jaccard":
         ax.images[-1].set(cmap=SEQUENTIAL, norm="linear", clim=(0, 1))
     return ax

@@ -10,14 +10,26 @@ from matplotlib.axes import Axes
 from jcoexp import get
 from jcoexp._adata.columns import aligned, numbers, require_key
 from jcoexp._adata.places import read_slices
-from jcoexp._adata.record import is_record
+from jcoexp._adata.record import is_record, open_record
 from jcoexp._adata.stored_networks import load_networks
 from jcoexp.errors import InputError
 from jcoexp.options import CssnOptions
-from jcoexp.pl.canvas import PANEL, SEQUENTIAL, plain
+from jcoexp.pl.canvas import (
+    CORRELATION_FLOOR,
+    MUTED,
+    PANEL,
+    SCORE_FLOOR,
+    centred,
+    colours,
+    from_zero,
+    plain,
+)
 from jcoexp.pl.points import scatter_labels, scatter_values
 from jcoexp.tl.inputs import batch_column, named_score, setting
 from jcoexp.tl.networks.degrees import groups_of
+
+DEGREE_FLOOR, SHARE_FLOOR = 5, 0.2
+"""The least that the colour scales of edges and of foreign shares reach."""
 
 
 def types(
@@ -36,10 +48,9 @@ def types(
     The places are those of the networks under ``key``. Before a fit, they are read with
     ``spatial_key`` and ``sample_key``. With no ``sample``, the slices stand side by side.
     """
-    view = _view(adata, key, sample, spatial_key, sample_key or batch_key)
+    view = tissue_view(adata, key, sample, spatial_key, sample_key or batch_key)
     column = groupby or cell_types(adata, key)
-    codes, names = groups_of(adata.obs.iloc[view.cells], column)
-    return view.captioned(scatter_labels(view.places, codes, names, column or "Cells", ax))
+    return _labels(adata.obs, column, view, ax)
 
 
 def degree(
@@ -51,11 +62,27 @@ def degree(
     ax: Axes | None = None,
 ) -> Axes:
     """One gene's number of edges in each cell."""
-    networks, view = get.networks(adata, key), _view(adata, key, sample)
+    networks, view = get.networks(adata, key), tissue_view(adata, key, sample)
     values = networks.degree(view.cells, gene).iloc[:, 0]
-    style = {"cmap": SEQUENTIAL, "vmin": 0, "vmax": max(values.max(), 1)}
-    ax = scatter_values(view.places, values, f"Degree of {gene}", "edges", ax, **style)
+    norm = from_zero([values.max()], DEGREE_FLOOR)
+    ax = scatter_values(view.places, values, f"Degree of {gene}", "edges", ax, norm)
     return view.captioned(ax)
+
+
+def foreign_share(
+    adata: ad.AnnData, *, key: str = "cssn", sample: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """The share of each cell's molecules that the fit put down to cells of other types."""
+    open_record(adata, key, "cssn")
+    if (column := f"{key}_foreign_share") not in adata.obs:
+        raise InputError(
+            f"The networks under {key!r} were not adjusted for contamination, so there are no "
+            "foreign shares. Run jx.tl.cssn with its defaults, on counts of cells that have types."
+        )
+    view = tissue_view(adata, key, sample)
+    share = adata.obs[column].to_numpy()[view.cells]
+    title, norm = f"Foreign molecules: {share.mean():.1%} on average", from_zero(share, SHARE_FLOOR)
+    return view.captioned(scatter_values(view.places, share, title, "share of the cell", ax, norm))
 
 
 def edge(
@@ -69,13 +96,14 @@ def edge(
     ax: Axes | None = None,
 ) -> Axes:
     """One pair's correlation in each cell, or with ``thresholded`` whether it is an edge."""
-    networks, view = get.networks(adata, key), _view(adata, key, sample)
+    networks, view = get.networks(adata, key), tissue_view(adata, key, sample)
     values, title = networks.edge(first, second, view.cells).to_numpy(), f"{first} – {second}"
     if not thresholded:
-        return view.captioned(scatter_values(view.places, values, title, "correlation", ax))
+        norm = centred(values, CORRELATION_FLOOR)
+        return view.captioned(scatter_values(view.places, values, title, "correlation", ax, norm))
     present = networks.adjacency(view.cells, [first, second])[:, 0, 1]
     names = [f"no edge ({(~present).sum():,})", f"edge ({present.sum():,})"]
-    ax = scatter_labels(view.places, present.astype(int), names, title, ax, ["0.85", "black"])
+    ax = scatter_labels(view.places, present.astype(int), names, title, ax, [MUTED, "black"])
     return view.captioned(ax)
 
 
@@ -95,8 +123,9 @@ def module(
     sample_key = sample_key or batch_key
     if not is_record(adata.uns.get("cssn"), "cssn"):
         sample_key = sample_key or batch_column(adata, key)
-    view = _view(adata, "cssn", sample, spatial_key, sample_key)
-    return view.captioned(scatter_values(view.places, values[view.cells], title, unit, ax))
+    view = tissue_view(adata, "cssn", sample, spatial_key, sample_key)
+    norm = centred(values, SCORE_FLOOR)
+    return view.captioned(scatter_values(view.places, values[view.cells], title, unit, ax, norm))
 
 
 def values(
@@ -110,7 +139,7 @@ def values(
     batch_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Any number for each cell: the name of an obs column, or a Series indexed by cell."""
+    """Any number or label for each cell: the name of an obs column, or a Series indexed by cell."""
     obs = adata.obs
     if not isinstance(column, str):
         given = aligned(pd.Series(column), adata.obs_names)
@@ -118,10 +147,12 @@ def values(
             raise InputError("column= must be an obs column, or a Series with every cell's name.")
         column = str(given.name or "value")
         obs = given.to_frame(column)
-    view = _view(adata, key, sample, spatial_key, sample_key or batch_key)
+    view = tissue_view(adata, key, sample, spatial_key, sample_key or batch_key)
+    require_key(obs, column, "column", "adata.obs")
+    if obs[column].infer_objects().dtype.kind not in "iuf":
+        return _labels(obs, column, view, ax)
     shown = numbers(obs.iloc[view.cells], column, "column")
-    style = {"cmap": SEQUENTIAL} if shown.min() >= 0 else {}
-    return view.captioned(scatter_values(view.places, shown, column, "", ax, **style))
+    return view.captioned(scatter_values(view.places, shown, column, "", ax))
 
 
 def cell_types(adata: ad.AnnData, key: str) -> str | None:
@@ -143,13 +174,23 @@ class View(NamedTuple):
         return ax
 
 
-def _view(
+def _labels(obs: pd.DataFrame, column: str | None, view: View, ax: Axes | None) -> Axes:
+    """Each label keeps the colour that it has among all cells, whichever slice is drawn."""
+    codes, names = groups_of(obs.iloc[view.cells], column)
+    everyone = groups_of(obs.dropna(subset=column) if column else obs, column).names
+    palette = pd.Series(colours(len(everyone)), everyone)[names].tolist()
+    ax = scatter_labels(view.places, codes, names, column or "Cells", ax, palette)
+    return view.captioned(ax)
+
+
+def tissue_view(
     adata: ad.AnnData,
     key: str,
     sample: Any,
     spatial_key: str = "spatial",
     sample_key: str | None = None,
 ) -> View:
+    """One slice, or all side by side; at the places of the networks under ``key``, if any."""
     unasked = spatial_key == "spatial" and sample_key is None
     if unasked and is_record(adata.uns.get(key), "cssn"):
         stored = load_networks(adata, key)

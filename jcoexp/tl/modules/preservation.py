@@ -75,7 +75,7 @@ def module_preservation(adata: ad.AnnData, modules: ModuleSource, **options: Any
     varying = np.flatnonzero(np.ptp(values, axis=0) > 0)
     order = varying[np.lexsort((priority[genes[varying]], values.mean(axis=0)[varying].round(9)))]
     depth = None if expression.depth is None else expression.depth[cells]
-    correlation = _correlation(values[:, order], batch[cells], depth)
+    correlation = pooled_correlation(values[:, order], batch[cells], depth)
     inside = np.zeros((len(genes), len(lists)), bool)
     inside[np.searchsorted(genes, listed)] = member
 
@@ -85,7 +85,9 @@ def module_preservation(adata: ad.AnnData, modules: ModuleSource, **options: Any
     return table.assign(q=adjusted(table["p"])).rename_axis("module")
 
 
-def _correlation(values: np.ndarray, batch: np.ndarray, depth: np.ndarray | None) -> np.ndarray:
+def pooled_correlation(
+    values: np.ndarray, batch: np.ndarray, depth: np.ndarray | None
+) -> np.ndarray:
     """Pooled over datasets, after each one's mean and trend with depth are removed."""
     for each in np.unique(batch):
         rows = batch == each
