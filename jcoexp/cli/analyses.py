@@ -27,8 +27,9 @@ Saved = Annotated[
 Plot = Literal[
     "types", "degree", "edge", "module", "values", "degree-violins", "network-heatmap",
     "network-graph", "latent", "module-heatmap", "convergence", "model-choice", "programs",
-    "usages", "hub-network", "foreign-share", "umap", "score-violins", "score-means", "markers",
-    "enrichment", "survival", "module-similarity", "module-dendrogram", "roc", "sweep",
+    "usages", "hub-network", "foreign-share", "rewired-module", "umap", "score-violins",
+    "score-means", "markers", "rewiring", "enrichment", "survival", "module-similarity",
+    "module-dendrogram", "roc", "sweep",
 ]  # fmt: skip
 
 
@@ -132,7 +133,7 @@ def plot(
     kind
         The plot.
     source
-        The result, or for the last six plots the table of that analysis.
+        The result, or for the last seven plots the table of that analysis.
     names
         What to draw: a gene, two genes, a cell, a module, a program or a column.
     output
@@ -194,6 +195,7 @@ def report(
     *,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     gene_sets: Path | None = None,
+    groupby: str | None = None,
 ) -> None:
     """
     Parameters
@@ -204,9 +206,11 @@ def report(
         The page; by default beside a result and named like it, or report.html in a run's folder.
     gene_sets
         A GMT file, to add enriched terms.
+    groupby
+        The obs column of regions or conditions to test for rewiring; by default the cell types.
     """
     from jcoexp.io.input_files import is_run_folder
     from jcoexp.runs.reports import report
 
     require_other(output, [] if is_run_folder(source.expanduser()) else [source], [gene_sets])
-    print(f"Written to {report(source, output, gene_sets=gene_sets)}")
+    print(f"Written to {report(source, output, gene_sets=gene_sets, groupby=groupby)}")

@@ -6,6 +6,7 @@ from jcoexp.pl.fits import convergence, latent, model_choice, module_heatmap
 from jcoexp.pl.hubs import hub_network
 from jcoexp.pl.loadings import programs, usages
 from jcoexp.pl.networks import degree_violins, network_graph, network_heatmap
+from jcoexp.pl.rewired import rewired_module, rewiring
 from jcoexp.pl.states import markers, score_means, score_violins, umap
 from jcoexp.pl.tables import enrichment, module_dendrogram, module_similarity, survival
 from jcoexp.pl.tissue import degree, edge, foreign_share, module, types, values
@@ -29,6 +30,8 @@ __all__ = [
     "network_heatmap",
     "panels",
     "programs",
+    "rewired_module",
+    "rewiring",
     "roc",
     "save",
     "score_means",

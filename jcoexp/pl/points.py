@@ -9,6 +9,7 @@ from matplotlib.patches import Patch
 
 from jcoexp.pl.canvas import (
     DIVERGING,
+    MUTED,
     SEQUENTIAL,
     axes,
     colour_bar,
@@ -32,8 +33,14 @@ def scatter_values(
     ax: Axes | None,
     norm: Normalize | None = None,
 ) -> Axes:
-    """A number for each cell, with a colour bar. A ``norm`` about zero gets diverging colours."""
+    """A number for each cell, with a colour bar. A ``norm`` about zero gets diverging colours.
+
+    Cells that have NaN are grey, and lie beneath the others.
+    """
     ax, values, norm = axes(ax), np.asarray(values), norm or scale_for(np.asarray(values))
+    if (missing := np.isnan(values)).any():
+        style = {"cmap": ListedColormap([MUTED])}
+        _draw(ax, places, np.where(missing, 0, np.nan), title, style)
     style = {"cmap": DIVERGING if isinstance(norm, CenteredNorm) else SEQUENTIAL, "norm": norm}
     colour_bar(ax, _draw(ax, places, values, title, style), unit)
     return ax

@@ -19,6 +19,13 @@ log = logging.getLogger("jcoexp")
 MOST_ROWS = 500
 
 
+class Request(NamedTuple):
+    """What the reader asked for beside the results."""
+
+    gene_sets: dict[str, list[str]] | None
+    groupby: str | None
+
+
 class Picture(NamedTuple):
     caption: str
     png: str
@@ -36,10 +43,11 @@ class Table(NamedTuple):
 
 @dataclass
 class Section:
-    """One result: its headline figures, warnings, pictures and tables."""
+    """One result: its findings, headline figures, warnings, pictures and tables."""
 
     title: str
     facts: dict[str, str]
+    findings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     pictures: list[Picture] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
