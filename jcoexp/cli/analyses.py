@@ -11,6 +11,7 @@ from jcoexp.cli.base import Output, with_flags
 from jcoexp.cli.outputs import require_other
 from jcoexp.errors import listing, suggestion
 from jcoexp.options import Options, analyses, edges
+from jcoexp.options.rewiring import RewiringOptions
 from jcoexp.options.text import as_flags, from_text
 
 ROWS_PRINTED = 60
@@ -59,6 +60,7 @@ variable_degree = _command("variable_degree", analyses.DegreeOptions)
 hubs = _command("hubs", analyses.DegreeOptions)
 variable_edges = _command("variable_edges", edges.VariableEdgeOptions)
 differential_edges = _command("differential_edges", edges.DifferentialEdgeOptions)
+rewiring = _command("rewiring", RewiringOptions)
 module_connectivity = _command("module_connectivity", edges.ConnectivityOptions)
 enrich = _command("enrich", analyses.EnrichOptions)
 module_clusters = _command("module_clusters", analyses.StateOptions)

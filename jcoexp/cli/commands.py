@@ -19,6 +19,7 @@ ANALYSES = {
     "analyses:hubs": "List the genes with the most edges.",
     "analyses:variable_edges": "Test which edges vary within a tissue.",
     "analyses:differential_edges": "Compare edges between groups.",
+    "analyses:rewiring": "Test which modules are wired differently between groups.",
     "analyses:module_connectivity": "Measure modules' wiring in each cell.",
     "analyses:enrich": "Test modules or gene lists against a GMT file.",
     "analyses:module_clusters": "Cluster cells by module scores, with a UMAP.",

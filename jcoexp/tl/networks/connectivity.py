@@ -11,6 +11,7 @@ from jcoexp._adata.record import store
 from jcoexp.errors import InputError
 from jcoexp.options import takes
 from jcoexp.options.edges import ConnectivityOptions
+from jcoexp.options.rewiring import RewiringOptions
 from jcoexp.tl.inputs import lists_of, named_lists
 
 
@@ -35,18 +36,9 @@ def module_connectivity(adata: ad.AnnData, modules: Any = None, **options: Any) 
     """
     settings = ConnectivityOptions.parse(options)
     networks = get.networks(adata, settings.key)
-    if settings.list_file is None and (modules is None or isinstance(modules, ad.AnnData)):
-        source: Any = adata if modules is None else modules
-    else:
-        source = named_lists(modules, settings.list_file)
-    lists = lists_of(source, settings.modules_key, settings.use)
-    members = np.array([networks.genes.isin(genes) for genes in lists.values()], bool)
-    sizes = members.reshape(len(lists), len(networks.genes)).sum(axis=1)
-    if not (sizes > 1).any():
-        raise InputError(
-            f"None of the {len(lists)} modules has two of the {len(networks.genes):,} genes of "
-            "the networks. Check the genes' names, or pass genes= to jx.tl.cssn."
-        )
+    lists = given_modules(adata, modules, settings)
+    members = memberships(lists, networks.genes, "jx.tl.cssn")
+    sizes = members.sum(axis=1)
     used = members.any(axis=0)
     threshold = networks.threshold if settings.measure == "density" else None
     sums = pairs.set_sums(networks.sweep(used), np.arange(adata.n_obs), members[:, used], threshold)
@@ -54,3 +46,25 @@ def module_connectivity(adata: ad.AnnData, modules: Any = None, **options: Any) 
     table = pd.DataFrame(sums / n_pairs, adata.obs_names, list(lists))
     store(adata, {"obsm": {f"{settings.key}_connectivity": table.copy()}}, copy=False)
     return table.rename_axis(table.index.name or "cell")
+
+
+def given_modules(
+    adata: ad.AnnData, modules: Any, settings: ConnectivityOptions | RewiringOptions
+) -> dict[str, list[str]]:
+    """The genes of each module: of ``modules`` or a file, or else of the fit in ``adata``."""
+    if settings.list_file is None and (modules is None or isinstance(modules, ad.AnnData)):
+        source: Any = adata if modules is None else modules
+    else:
+        source = named_lists(modules, settings.list_file)
+    return lists_of(source, settings.modules_key, settings.use)
+
+
+def memberships(lists: dict[str, list[str]], genes: pd.Index, chooser: str) -> np.ndarray:
+    """Modules × genes. ``chooser`` is the function whose options decided the ``genes``."""
+    members = np.array([genes.isin(each) for each in lists.values()], bool).reshape(-1, len(genes))
+    if not (members.sum(axis=1) > 1).any():
+        raise InputError(
+            f"None of the {len(lists)} modules has two of the {len(genes):,} genes of "
+            f"the networks. Check the genes' names, or pass genes= to {chooser}."
+        )
+    return members

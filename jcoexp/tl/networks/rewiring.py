@@ -1,0 +1,180 @@
+"""``jx.tl.rewiring``."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+
+from jcoexp._adata.columns import labels
+from jcoexp._adata.record import is_record
+from jcoexp._adata.tissues import GENE_LIMIT, prepare, read_types
+from jcoexp.cssn.testing.deviations import Deviations
+from jcoexp.cssn.testing.directions import find_directions
+from jcoexp.cssn.testing.features import type_slices
+from jcoexp.cssn.testing.modules import Comparison, compare_modules, find_units
+from jcoexp.errors import InputError
+from jcoexp.options import takes
+from jcoexp.options.rewiring import RewiringOptions
+from jcoexp.progress import backend_for
+from jcoexp.tl.networks import edge_differences as designs
+from jcoexp.tl.networks.connectivity import given_modules, memberships
+from jcoexp.tl.networks.edge_tests import inheriting
+from jcoexp.tl.significance import adjusted
+
+log = logging.getLogger("jcoexp")
+
+N_DIRECTIONS = 3
+COLUMNS = [
+    *("module", "group", "reference", "n_genes", "correlation", "reference_correlation"),
+    *("effect", "lower", "upper", "p", "q", "replicates", "n_samples", "agreement"),
+]
+
+
+@takes(RewiringOptions)
+def rewiring(
+    adata: ad.AnnData, groupby: str | None = None, modules: Any = None, **options: Any
+) -> pd.DataFrame:
+    """Test whole modules for a difference of mean correlation between types, regions or conditions.
+
+    ``modules`` are lists of genes or a fitted AnnData. By default they are those that scLM stored,
+    or else directions of change, which are found in half of the cells and tested in the others.
+    Correlations are within types, and as if both sides had the same expression and depth. Samples
+    are the replicates, and are paired if they hold both groups; within one sample the cells are.
+
+    Returns
+    -------
+    A row a module and group, the most significant first: ``module``, ``group``, ``reference``, the
+    ``n_genes`` that both express, the mean ``correlation`` of their pairs, the
+    ``reference_correlation``, their difference as ``effect`` with its 95% interval from ``lower`` to
+    ``upper``, ``p``, its Benjamini–Hochberg ``q`` over the table, what the ``replicates`` were,
+    ``n_samples``, and as ``agreement`` the share of those whose effect has the same sign.
+    ``attrs`` has each module's genes as ``"modules"``, the ``"groupby"``, and a ``"note"`` on what
+    could not be tested.
+
+    Examples
+    --------
+    >>> import jcoexp as jx
+    >>> adata = jx.simulate.modular_tissue(n_cells=600, n_genes=20, change="type")
+    >>> table = jx.tl.rewiring(adata, modules={"mine": ["gene1", "gene2", "gene3"]})
+    >>> len(table), table["replicates"].iloc[0]
+    (4, 'cells')
+    """
+    settings = inheriting(adata, RewiringOptions, options | {"groupby": groupby})
+    groupby = settings.groupby or settings.cell_type_key
+    if groupby is None:
+        raise InputError("The cells have no types to compare. Pass an obs column as groupby.")
+    lists = _lists(adata, modules, settings)
+    settings = settings.replace(groupby=groupby, **_genes(adata, lists, settings, options))
+    backend, groups = backend_for(settings), labels(adata.obs, groupby, "groupby")
+    compared, samples = (
+        designs._comparisons(groups, settings),
+        designs._samples(adata, groups, settings),
+    )
+    places = designs._coordinates(adata, settings.spatial_key, samples)
+    places = places if "trend" in settings.adjustments else places[:, :0]
+
+    # Each group has its own means, so that a change of level does not enter the test.
+    types, parts = (
+        read_types(adata, settings.cell_type_key).codes,
+        type_slices(groups.codes, samples.codes),
+    )
+    coordinates = places if places.size else None
+    prepared = prepare(adata, settings, types, parts, backend, coordinates=coordinates)
+    genes = adata.var_names[prepared.genes]
+    members = None if lists is None else memberships(lists, genes, "jx.tl.rewiring")
+    data = Deviations.from_values(prepared.values, type_slices(types, parts), places, prepared.draw)
+    units = find_units(np.asarray(data.local.patch), parts)
+    searched = (units % 2 == 0) & (lists is None)
+
+    tables, notes, found = [], [], dict(lists or {})
+    for name, other in compared:
+        first = groups.codes == groups.names.index(name)
+        second = ~first if other is None else groups.codes == groups.names.index(other)
+        other = other or "rest"
+        comparison = _comparison((first, second), samples.codes, data.freedom * ~searched)
+        if comparison is None:
+            notes.append(
+                f"{name!r} and {other!r} are not compared: one has too few cells in every sample."
+            )
+            continue
+        if comparison.replicates == "none":
+            notes.append(
+                f"{name!r} against {other!r} has no p-values: with one sample on a side, a "
+                "difference between the groups cannot be told from one between samples."
+            )
+        names, own = list(found), members
+        if own is None:
+            count = settings.n_directions or N_DIRECTIONS
+            sets = find_directions(data, comparison, searched, count, settings.n_direction_genes)
+            names = [f"D{len(found) + k + 1}" for k in range(len(sets))]
+            found |= {key: genes[each].tolist() for key, each in zip(names, sets, strict=True)}
+            own = np.array([genes.isin(found[key]) for key in names], bool).reshape(-1, len(genes))
+        columns = compare_modules(data, units, comparison, own, searched)
+        n_samples = len(np.unique(samples.codes[comparison.blocks >= 0]))
+        about = {"group": name, "reference": other, "replicates": comparison.replicates}
+        tables.append(
+            pd.DataFrame({"module": names, **columns}).assign(**about, n_samples=n_samples)
+        )
+    if not tables:
+        raise InputError(f"{notes[0]} Pass larger groups.")
+    for note in notes:
+        log.warning(note)
+    table = _by_evidence(pd.concat(tables, ignore_index=True), settings.max_q)
+    table.attrs = {"modules": found, "groupby": groupby, "note": " ".join(notes)}
+    return table
+
+
+def _lists(
+    adata: ad.AnnData, modules: Any, settings: RewiringOptions
+) -> dict[str, list[str]] | None:
+    """The modules to test, or None for directions of change."""
+    given = modules is not None or settings.list_file is not None
+    if settings.n_directions is not None:
+        if given:
+            raise InputError("n_directions and modules contradict each other. Pass one of them.")
+        return None
+    asked = given or {"modules_key", "use"} & settings.model_fields_set
+    if not (asked or is_record(adata.uns.get(settings.modules_key), "sclm")):
+        return None
+    lists = given_modules(adata, modules, settings)
+    return lists if asked else lists or None
+
+
+def _genes(
+    adata: ad.AnnData,
+    lists: dict[str, list[str]] | None,
+    settings: RewiringOptions,
+    options: Mapping[str, Any],
+) -> dict[str, Any]:
+    """The option that adds the modules' genes to the default ones, unless the caller chose."""
+    if lists is None or any(options.get(name) is not None for name in ("genes", "n_top_genes")):
+        return {}
+    wanted = memberships(lists, adata.var_names, "jx.tl.rewiring").any(axis=0)
+    usual = adata.n_vars <= GENE_LIMIT if settings.genes is None else np.array(settings.genes)
+    return {"genes": wanted | usual}
+
+
+def _comparison(
+    sides: tuple[np.ndarray, np.ndarray], samples: np.ndarray, freedom: np.ndarray
+) -> Comparison | None:
+    """The blocks of cells, by the design that `differential_edges` would choose."""
+    from types import SimpleNamespace
+
+    design = designs._design(SimpleNamespace(freedom=freedom), sides, samples)
+    if design is None:
+        return None
+    blocks = np.full(len(samples), -1)
+    for side, used, start in zip(sides, design[:2], (0, len(design.first)), strict=True):
+        inside = side & np.isin(samples, used)
+        blocks[inside] = start + np.searchsorted(used, samples[inside])
+    return Comparison(blocks, np.arange(blocks.max() + 1) < len(design.first), design.replicates)
+
+
+def _by_evidence(table: pd.DataFrame, max_q: float) -> pd.DataFrame:
+    table = table.reindex(columns=COLUMNS)
+    table["q"] = adjusted(table["p"])
+    table = table.iloc[np.lexsort((-table["effect"].abs(), table["p"]))]
+    return table[~(table["q"] > max_q)].reset_index(drop=True)
