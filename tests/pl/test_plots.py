@@ -175,7 +175,10 @@ def test_a_hub_network_has_its_hubs_and_their_correlations(fitted):
     assert names(ax.texts) == hubs
     np.testing.assert_allclose(points.get_offsets(), [[0, 1], [1, 0], [0, -1], [-1, 0]], atol=1e-9)
 
-    depth, batch = fitted.to_df().to_numpy(float).sum(axis=1)[:, None], pd.get_dummies(fitted.obs["batch"])
+    depth, batch = (
+        fitted.to_df().to_numpy(float).sum(axis=1)[:, None],
+        pd.get_dummies(fitted.obs["batch"]),
+    )
     values = np.log1p(fitted.to_df()[hubs].to_numpy() / depth * np.median(depth))
     design = np.hstack([batch.to_numpy() * np.log(depth) ** k for k in range(3)])
     residuals = values - design @ np.linalg.lstsq(design, values)[0]

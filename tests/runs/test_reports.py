@@ -2,11 +2,13 @@ import base64
 from html.parser import HTMLParser
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import jcoexp as jx
 from jcoexp.cli import main
+from jcoexp.runs.reports.parts import Section
 
 MARKUP = '<b title="x">&amp;'
 
@@ -24,9 +26,91 @@ class Page(HTMLParser):
         self.text += data + "\n"
 
     @property
+    def findings(self):
+        """The sentences that come before every figure and table."""
+        return self.text.partition("Findings")[2].partition("\ncells\n")[0]
+
+    @property
     def pictures(self):
         sources = [attributes["src"] for _, attributes in self.tags if "src" in attributes]
         return [base64.b64decode(each.removeprefix("data:image/png;base64,")) for each in sources]
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The plots that a page asks for, by name, with their arguments. None is drawn."""
+    calls = {}
+
+    def note(_, caption, plot, *args, **options):
+        calls.setdefault(plot.__name__, args)
+
+    monkeypatch.setattr(Section, "draw", note)
+    return calls
+
+
+@pytest.fixture
+def rewired():
+    """Genes 1 to 5 are wired together in one type, and clusters have only numbers."""
+    adata = jx.simulate.modular_tissue(
+        n_cells=900,
+        n_genes=20,
+        n_types=3,
+        n_modules=1,
+        module_size=5,
+        correlation=0.7,
+        change="type",
+    )
+    adata.obs["cell_type"] = adata.obs["cell_type"].cat.codes.astype(str)
+    for number in range(3):
+        adata.X[adata.obs["cell_type"] == str(number), 17 + number] += 20
+    jx.tl.cssn(adata, method="paper", normalize="none")
+    return adata
+
+
+@pytest.mark.parametrize("most", [200, 19])
+def test_a_page_leads_with_what_passes_a_test(rewired, drawn, tmp_path, monkeypatch, most):
+    monkeypatch.setattr("jcoexp.runs.reports.findings.MAX_GENES", most)
+    page = Page(jx.report(rewired, tmp_path / "page.html"))
+    (table,) = drawn["rewiring"]
+    first = table.iloc[0]
+    genes = table.attrs["modules"][first["module"]]
+    assert set(genes[:4]) <= {f"gene{k}" for k in range(1, 6)}
+    assert first["group"].startswith(f"{first['group'][0]} (gene{18 + int(first['group'][0])}")
+    assert f"{first['module']} ({', '.join(genes[:4])}) is wired" in page.findings
+    assert f"{first['correlation']:.2f} against" in page.findings
+    assert "one network" not in page.findings
+    assert list(drawn)[:2] == ["rewiring", "rewired_module"]
+    assert ("19 largest hubs" in page.text) == (most == 19)
+    assert set(rewired.obs["cell_type"]) == {"0", "1", "2"}
+
+
+def test_estimates_that_pass_no_test_are_not_findings(rewired, drawn, tmp_path):
+    rewired.X = np.random.default_rng(0).normal(size=rewired.shape)
+    rewired.obs["side"] = np.where(rewired.obsm["spatial"][:, 0] < 375, "left", "right")
+    jx.tl.cssn(rewired, method="paper", normalize="none")
+    page = Page(jx.report(rewired, tmp_path / "page.html", groupby="side"))
+    assert "read them as one network" in page.findings
+    assert "between groups of side" in page.findings
+    assert "rewired_module" not in drawn
+    with pytest.raises(jx.InputError, match="groupby='Side' not found"):
+        jx.report(rewired, tmp_path / "page.html", groupby="Side")
+
+
+def test_one_network_is_called_one(rewired, drawn, tmp_path):
+    rewired.X = np.random.default_rng(0).normal(size=rewired.shape)
+    jx.tl.cssn(rewired, method="paper", normalize="none", prior="pooled", nu=2000)
+    page = Page(jx.report(rewired, tmp_path / "page.html"))
+    assert "essentially one network" in page.findings
+    assert "edge" not in drawn
+    assert "most variable" not in page.text
+
+
+def test_results_of_format_1_are_reported(drawn, tmp_path):
+    page = Page(jx.report(Path(__file__).parents[1] / "io/format1.h5ad", tmp_path / "page.html"))
+    assert page.text.count("do not allow for other cells' molecules") == 2
+    assert page.findings.count("pairs of genes changed") == 2
+    assert page.findings.count("\nM2 ") == 2
+    assert "left out" not in page.text
 
 
 def test_a_page_is_self_contained_and_names_stay_text(fitted, tmp_path):
@@ -45,6 +129,9 @@ def test_a_page_is_self_contained_and_names_stay_text(fitted, tmp_path):
     assert all(picture.startswith(b"\x89PNG") for picture in page.pictures)
     for name in ("gene", "type", "term"):
         assert MARKUP + name in page.text
+    assert f"M1 ({', '.join(jx.get.gene_lists(fitted)['M1'][:5])}) has" in page.findings
+    assert f"M1 is enriched for {MARKUP}term" in page.findings
+    assert f"1 ({MARKUP}gene" in page.text.partition("Markers of the clusters")[2]
     programs, section = jx.get.programs(fitted), page.text.partition("genes in a program")[2]
     assert ", ".join(programs.gene_lists()["P2"]) in section
     support = "\n".join(f"{value:.4g}" for value in programs.support.loc["P2"].round(2))

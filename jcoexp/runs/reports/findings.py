@@ -20,7 +20,8 @@ MAX_GENES, MAX_MODULES, MAX_MODULE_GENES = 200, 20, 20
 CELLS_TO_SEARCH = 400
 ALIKE = 0.1
 """If no pair's correlation has a wider range than this, the cells' networks count as one."""
-N_SENTENCES, N_MAPS, N_ROWS, GENES_TO_NAME = 4, 2, 20, 4
+N_DIRECTIONS = 3
+N_SENTENCES, N_MAPS, N_ROWS, GENES_TO_NAME = 3, 2, 20, 4
 
 
 class Range(NamedTuple):
@@ -48,12 +49,19 @@ def report_differences(
     hubs = None
     if len(degrees) > MAX_GENES:
         hubs = degrees.nlargest(MAX_GENES, "mean")["gene"].tolist()
-        section.notes.append(f"Pairs are searched and tested among the {MAX_GENES} largest hubs.")
-    modules = _rewired_modules(section, adata, key, hubs, groupby) if groupby else None
-    pairs = _variable_pairs(section, adata, key, hubs)
+        section.notes.append(
+            f"The tests here take the {MAX_GENES} largest hubs, and up to {MAX_MODULE_GENES} genes "
+            f"of {MAX_MODULES} modules. jx.tl.rewiring and jx.tl.variable_edges take all genes."
+        )
+    kinds = _module_options(adata, hubs).items() if groupby else ()
+    tests = [
+        _rewired_modules(section, adata, kind, key=key, groupby=groupby, **options)
+        for kind, options in kinds
+    ]
+    tests.append(pairs := _variable_pairs(section, adata, key, hubs))
     widest = _widest_range(adata, key, hubs)
-    if sentence := _verdict(widest, [modules, pairs]):
-        section.findings.insert(len(section.findings) if modules or pairs else 0, sentence)
+    if sentence := _verdict(widest, tests):
+        section.findings.insert(len(section.findings) if any(tests) else 0, sentence)
     if not (pairs or widest.is_narrow):
         caption = "The pair whose estimate varies most. No test of pairs confirms it."
         section.draw(caption, pl.edge, adata, *widest.pair, key=key)
@@ -80,20 +88,23 @@ def _widest_range(adata: ad.AnnData, key: str, hubs: list[str] | None) -> Range:
     return Range(pair, marks[:, widest].min(), marks[:, widest].max())
 
 
-def _rewired_modules(
-    section: Section, adata: ad.AnnData, key: str, hubs: list[str] | None, groupby: str
-) -> bool | None:
-    """Test modules between the groups. Returns whether any differs, or None if no test was made.
+def _module_options(adata: ad.AnnData, hubs: list[str] | None) -> dict[str, dict[str, Any]]:
+    """The options of ``jx.tl.rewiring`` for each kind of module that there is."""
+    lists = get.gene_lists(adata) if is_record(adata.uns.get("sclm"), "sclm") else {}
+    modules: dict[str, Any] = {"modules": lists}
+    directions: dict[str, Any] = {"n_directions": N_DIRECTIONS}
+    if hubs is not None:
+        lists = {name: lists[name][:MAX_MODULE_GENES] for name in list(lists)[:MAX_MODULES]}
+        modules = {"modules": lists, "genes": list(dict.fromkeys(chain(hubs, *lists.values())))}
+        directions["genes"] = hubs
+    return ({"scLM's modules": modules} if lists else {}) | {"directions of change": directions}
 
-    The modules are the test's default ones. With ``hubs``, only those genes and the first of
-    scLM's modules are read.
-    """
-    options: dict[str, Any] = {} if hubs is None else {"genes": hubs}
-    if hubs is not None and (lists := _first_modules(adata)):
-        options = {"modules": lists, "genes": list(dict.fromkeys(chain(hubs, *lists.values())))}
+
+def _rewired_modules(section: Section, adata: ad.AnnData, kind: str, **options: Any) -> bool | None:
+    """Test modules between groups. Returns whether any differs, or None if no test was made."""
     with section.optional("jx.tl.rewiring"):
-        table = tl.rewiring(adata, groupby=groupby, key=key, **options)
-        if note := table.attrs.get("note"):
+        table = tl.rewiring(adata, **options)
+        if (note := table.attrs["note"]) and note not in section.notes:
             section.notes.append(note)
         if not (n_tests := table["q"].count()):
             return None
@@ -101,15 +112,15 @@ def _rewired_modules(
         firsts = passing.drop_duplicates("module")
         section.findings += [_sentence(row, members) for row in firsts[:N_SENTENCES].itertuples()]
         section.findings.append(
-            f"{len(passing) or 'None'} of {n_tests:,} tests of a module in a group of {groupby} "
-            f"found rewiring at q < {ALPHA}."
+            f"{len(passing) or 'None'} of {n_tests:,} tests of {kind} between groups of "
+            f"{options['groupby']} found rewiring at q < {ALPHA}."
         )
-        section.draw("Each module's change of correlation, with its interval.", pl.rewiring, table)
+        section.draw(f"Tests of {kind}: effects with 95% intervals.", pl.rewiring, table)
         for name in firsts["module"].head(N_MAPS):
             caption = f"Where {name} is rewired."
-            section.draw(caption, pl.rewired_module, adata, name, table=table, key=key)
+            section.draw(caption, pl.rewired_module, adata, name, table=table, key=options["key"])
         shown = passing.assign(genes=[members[name][:GENES_TO_NAME] for name in passing["module"]])
-        section.tabulate("Rewired modules", shown.drop(columns="p"), f"Those with q < {ALPHA}.")
+        section.tabulate(f"Rewiring of {kind}", shown.drop(columns="p"), f"Those with q < {ALPHA}.")
         return bool(len(passing))
     return None
 
@@ -149,14 +160,9 @@ def _verdict(widest: Range, tests: list[bool | None]) -> str | None:
     if all(test is None for test in tests):
         return f"The cells' networks differ, most in {widest}, but no test could be made of that."
     return (
-        "As far as the tests can tell, there is one network. The estimates differ between cells, "
-        f"most in {widest}, but no difference passes a test."
+        "No test tells the cells' networks apart, so read them as one network. The estimates "
+        f"differ most in {widest}."
     )
-
-
-def _first_modules(adata: ad.AnnData) -> dict[str, list[str]]:
-    lists = get.gene_lists(adata) if is_record(adata.uns.get("sclm"), "sclm") else {}
-    return {name: lists[name][:MAX_MODULE_GENES] for name in list(lists)[:MAX_MODULES]}
 
 
 def _sentence(row: Any, members: dict[str, list[str]]) -> str:
