@@ -50,19 +50,12 @@ def drawn(monkeypatch):
 
 @pytest.fixture
 def rewired():
-    """Genes 1 to 5 are wired together in one type, and clusters have only numbers."""
-    adata = jx.simulate.modular_tissue(
-        n_cells=900,
-        n_genes=20,
-        n_types=3,
-        n_modules=1,
-        module_size=5,
-        correlation=0.7,
-        change="type",
-    )
-    adata.obs["cell_type"] = adata.obs["cell_type"].cat.codes.astype(str)
-    for number in range(3):
-        adata.X[adata.obs["cell_type"] == str(number), 17 + number] += 20
+    """Genes 1 to 5 are wired together in cluster 1 alone. Genes 18 to 20 mark the clusters."""
+    adata = jx.simulate.modular_tissue(n_cells=900, n_genes=20, n_types=3, correlation=0)
+    cluster = adata.obs["cell_type"].cat.codes.to_numpy()
+    adata.X[:, :5] += np.random.default_rng(0).normal(0, 2, (900, 1)) * (cluster == 1)[:, None]
+    adata.X[:, 17:] += 5 * np.eye(3)[cluster]
+    adata.obs["cell_type"] = cluster.astype(str)
     jx.tl.cssn(adata, method="paper", normalize="none")
     return adata
 
@@ -75,8 +68,10 @@ def test_a_page_leads_with_what_passes_a_test(rewired, drawn, tmp_path, monkeypa
     first = table.iloc[0]
     genes = table.attrs["modules"][first["module"]]
     assert set(genes[:4]) <= {f"gene{k}" for k in range(1, 6)}
-    assert first["group"].startswith(f"{first['group'][0]} (gene{18 + int(first['group'][0])}")
-    assert f"{first['module']} ({', '.join(genes[:4])}) is wired" in page.findings
+    assert first["group"].startswith("1 (gene19")
+    assert (
+        f"{first['module']} ({', '.join(genes[:4])}) is wired more tightly in 1 (" in page.findings
+    )
     assert f"{first['correlation']:.2f} against" in page.findings
     assert "one network" not in page.findings
     assert list(drawn)[:2] == ["rewiring", "rewired_module"]
