@@ -19,6 +19,7 @@ jx.cssn.estimate(jx.get.cssn_data(adata)).weights
 x = adata.X[:2000].toarray(); jx.metrics.recovered_difference(np.zeros((2, x.shape[1], x.shape[1])), [x[::2], x[1::2]])
 jx.tl.variable_edges(adata)
 jx.tl.differential_edges(adata, 'cell_type', group='type1')
+jx.tl.rewiring(adata, modules=lists)
 jx.tl.module_connectivity(adata, lists)
 jx.tl.cts(adata)
 jx.tl.wgcna(adata)
@@ -58,6 +59,7 @@ jcoexp cssn $INPUT -o a.h5ad
 jcoexp run $CONFIGS/quick_sweep.toml --set data.file=$INPUT --set seeds=0
 jcoexp variable-edges $INPUT
 jcoexp differential-edges $INPUT --groupby cell_type --group type1
+jcoexp rewiring $INPUT
 jcoexp module-connectivity $INPUT
 jcoexp variable-degree $INPUT
 jcoexp hubs $INPUT

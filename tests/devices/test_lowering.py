@@ -44,6 +44,7 @@ def tour():
     )
     list(blocks.map(lambda rows, values: values, ""))
     jx.tl.variable_edges(tissue)
+    jx.tl.rewiring(tissue, group="type1")
     jx.tl.module_connectivity(tissue, {"first": list(tissue.var_names[:5])})
     jx.tl.csn(tissue).degree()
     jx.tl.wgcna(tissue)
