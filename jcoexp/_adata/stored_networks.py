@@ -147,6 +147,8 @@ def _expression(
 ) -> Expression:
     terms: dict[str, Any] = {name: column[name] for name in Cells._fields if name in column}
     shared: dict[str, Any] = {name: np.asarray(record[name]) for name in SHARED if name in record}
+    if "overdispersion" in shared:  # release 0.1.0 stored no compression, and always took 2
+        shared.setdefault("compression", np.full_like(shared["overdispersion"], 2))
     for name, prefix in TABLES.items():
         if names := [each for each in column if re.fullmatch(rf"{prefix}\d+", each)]:
             terms[name] = np.column_stack([column[each] for each in names])
