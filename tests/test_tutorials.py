@@ -30,7 +30,9 @@ def planted_sets(adata):
 
 
 def test_merfish(followed, tmp_path):
-    adata = jx.simulate.modular_tissue(n_cells=300, n_genes=20, n_types=3, correlation=0.8)
+    adata = jx.simulate.modular_tissue(
+        n_cells=900, n_genes=20, n_types=3, correlation=0.8, mean_count=10, change="type"
+    )
     adata.var = adata.var.rename({"gene1": "Pak3", "gene2": "Grpr"})
     adata.obs["cell_type"] = adata.obs["cell_type"].cat.rename_categories({"type1": "Excitatory"})
     jx.write(adata, tmp_path / "merfish_hypothalamus.h5ad")
@@ -38,7 +40,14 @@ def test_merfish(followed, tmp_path):
     jx.io.write_gmt(sets, tmp_path / "enrichr.GO_Biological_Process_2021.gmt")
 
     found = followed("merfish")
-    assert np.corrcoef(found["edge"], adata.obsm["true_activity"][:, 0])[0, 1] > 0.5
+    best, module = found["best"], adata.var["true_module"]
+    assert best["q"] < 0.05
+    planted = module[found["genes"][0]]
+    activity = adata.obsm["true_activity"][:, planted]
+    inside = adata.obs["cell_type"] == best["group"]
+    assert best["effect"] * (activity[inside].mean() - activity[~inside].mean()) > 0
+    activity = adata.obsm["true_activity"][:, module[found["first"]]]
+    assert np.corrcoef(found["edge"], activity)[0, 1] > 0.5
     assert found["terms"]["q"].min() == pytest.approx(1)
     assert found["wide"].query("term == 'panel'")["q"].max() < 0.001
 

@@ -50,6 +50,7 @@ def rewiring(table: pd.DataFrame, *, n_rows: int = 12, ax: Axes | None = None) -
     right_ticks(ax, rows, map(_q, shown["q"]), size)
     reach = 1.08 * np.nanmax([*shown[["effect", "lower", "upper"]].abs().max(), EFFECT_FLOOR])
     ax.set(xlim=(-reach, reach), ylim=(len(rows) - 0.4, -0.6), xlabel=_unit(shown))
+    ax.locator_params("x", nbins=5)
     ax.set_title(f"{(table['q'] < ALPHA).sum():,} of {len(table):,} tests have q < {ALPHA}")
     return ax
 
@@ -101,7 +102,7 @@ def rewired_module(
         for group, row in passing.head(MAX_IN_LEGEND).iterrows()
     }
     if np.isnan(effect).any():
-        keys["no change shown"] = MUTED
+        keys["no evidence of change"] = MUTED
     handles = [Patch(color=colour) for colour in keys.values()]
     style: dict[str, Any] = {"frameon": False, "fontsize": "x-small", "handlelength": 1.2}
     ax.legend(handles, keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, **style)

@@ -226,7 +226,7 @@ def test_a_rewired_module_is_coloured_only_where_it_passes(fitted):
     expected = expected[cells & (expected[:, 2] != 0)]
     np.testing.assert_allclose(np.unique(shown, axis=0), np.unique(expected, axis=0))
     assert points.get_clim() == (-0.1, 0.1)
-    legend = ["type1: +0.04, q = 0.0001", "type2: -0.02, q = 0.01", "no change shown"]
+    legend = ["type1: +0.04, q = 0.0001", "type2: -0.02, q = 0.01", "no evidence of change"]
     assert names(ax.get_legend().texts) == legend
 
 

@@ -80,7 +80,7 @@ def _contamination(
             "other types, and the networks allow for them."
         )
         section.draw("Each cell's foreign share.", pl.foreign_share, adata, key=key)
-    elif record["settings"]["method"] == "paper" or record["format_version"] == 1:
+    elif record["settings"]["method"] == "paper" or "adjust" not in record["settings"]:
         section.notes.append(
             "These networks do not allow for other cells' molecules or for trends of the means in "
             "space. Both make false edges. The default method of this release allows for them."
