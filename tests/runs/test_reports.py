@@ -63,6 +63,7 @@ def rewired():
 @pytest.mark.parametrize("most", [200, 19])
 def test_a_page_leads_with_what_passes_a_test(rewired, drawn, tmp_path, monkeypatch, most):
     monkeypatch.setattr("jcoexp.runs.reports.findings.MAX_GENES", most)
+    monkeypatch.setattr("jcoexp.runs.reports.findings.MAX_CELLS", 40 * most)
     page = Page(jx.report(rewired, tmp_path / "page.html"))
     (table,) = drawn["rewiring"]
     first = table.iloc[0]
@@ -75,7 +76,8 @@ def test_a_page_leads_with_what_passes_a_test(rewired, drawn, tmp_path, monkeypa
     assert f"{first['correlation']:.2f} against" in page.findings
     assert "one network" not in page.findings
     assert list(drawn)[:2] == ["rewiring", "rewired_module"]
-    assert ("19 largest hubs" in page.text) == (most == 19)
+    assert ("19 largest hubs" in page.text) == ("a random 760" in page.text) == (most == 19)
+    assert drawn["rewired_module"][0].n_obs == min(900, 40 * most)
     assert set(rewired.obs["cell_type"]) == {"0", "1", "2"}
 
 

@@ -15,6 +15,7 @@ from jcoexp.tl.downstream.enrichment import ALPHA
 from jcoexp.tl.inputs import some_cells
 from jcoexp.tl.networks.degrees import groups_of
 
+MAX_CELLS = 10_000
 MAX_GENES, MAX_MODULES, MAX_MODULE_GENES = 200, 20, 20
 """What is tested of networks with more genes than that, which bounds the time that a page takes."""
 CELLS_TO_SEARCH = 400
@@ -47,6 +48,9 @@ def report_differences(
     ``degrees`` has each ``gene``'s ``mean`` degree, by which a few of many genes are chosen.
     """
     hubs = None
+    if adata.n_obs > MAX_CELLS:
+        adata = adata[np.sort(some_cells(adata, MAX_CELLS))].copy()
+        section.notes.append(f"The tests here take a random {MAX_CELLS:,} of the cells.")
     if len(degrees) > MAX_GENES:
         hubs = degrees.nlargest(MAX_GENES, "mean")["gene"].tolist()
         section.notes.append(
