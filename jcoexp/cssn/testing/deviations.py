@@ -102,6 +102,8 @@ class Deviations:
     """Strata × genes: the sum of the squared centred values."""
     freedom: np.ndarray
     """Each cell's degrees of freedom."""
+    shares: np.ndarray
+    """Each gene's share of the total, where that measures depth; else zeros."""
 
     @classmethod
     def from_values(
@@ -139,7 +141,8 @@ class Deviations:
         varies = centred > 1e-4 * squares  # less is what rounding leaves of a constant
         precision = varies * precision / np.bincount(strata)[:, None]
         freedom = (weight > 0) * (1 - (basis**2).sum(axis=1))
-        return cls(blocks, local, Model(model, planes), precision, varies * centred, freedom)
+        shared, shares = Model(model, planes), values.expression.shares()
+        return cls(blocks, local, shared, precision, varies * centred, freedom, shares)
 
     def gene_weights(self, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Strata × genes: weights that bring two sides to one scale; and each gene's 1 / σ.

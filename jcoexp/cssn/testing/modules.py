@@ -5,7 +5,7 @@ are kept for units of neighbouring cells, and a jackknife over units gives their
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -19,6 +19,9 @@ from jcoexp.devices import Segments, bucket, compiled, pad_rows, spans
 MAX_UNITS, MODULES_A_PASS = 1024, 512
 ALPHA = 0.05
 """Intervals hold the effects that a test at this level would not reject."""
+CLOSURE_ERROR = 0.5
+"""Dividing by the total correlates two genes by about −√(p p′), for their shares p. What the
+correction leaves differs between groups, by up to this share of it, and no pairs average it out."""
 LEAST_VARIANCE = 0.25
 """Of the two sides' mean. Few counts can put the estimate of a side's variance below zero."""
 
@@ -41,6 +44,17 @@ class Comparison(NamedTuple):
     @property
     def paired(self) -> bool:
         return self.replicates == "paired samples"
+
+
+class Estimates(NamedTuple):
+    """Blocks × modules: each mean correlation, and its variance from the cells alone."""
+
+    estimate: np.ndarray
+    variance: np.ndarray
+    degrees: np.ndarray
+    """The degrees of freedom of that variance."""
+    size: np.ndarray
+    """Those of the block's cells."""
 
 
 @compiled
@@ -76,10 +90,10 @@ def module_sums(
     ), None
 
 
-def find_units(patches: np.ndarray, strata_blocks: np.ndarray) -> np.ndarray:
-    """Each cell's unit: consecutive patches within one of ``strata_blocks``."""
+def find_units(patches: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Each cell's unit: consecutive patches within one of the ``parts``."""
     runs = patches // -(-(patches.max() + 1) // MAX_UNITS)
-    combined = strata_blocks.astype(np.int64) * (runs.max() + 1) + runs
+    combined = parts.astype(np.int64) * (runs.max() + 1) + runs
     return np.unique(combined, return_inverse=True)[1].astype(np.int32)
 
 
@@ -99,32 +113,38 @@ def compare_modules(
     tested = sizes > 1
     if not tested.any():
         return {"n_genes": sizes}
-    members, n_genes = members[tested], sizes[tested]
+    members, n_genes = members[tested] & (scale > 0), sizes[tested]
     blocks = np.zeros(units.max() + 1, int)
     blocks[units] = np.where(left_out, -1, comparison.blocks)
     sums = _unit_sums(data, units, weights, members)[: len(blocks)]
     by_block = [sums[blocks == block] for block in range(len(comparison.first))]
 
-    squares = members @ scale**2
-    per_pair = ((members @ scale) ** 2 - squares) / (n_genes * (n_genes - 1))
+    per_gene, per_pair = members @ scale**2 / n_genes, _pair_means(members, scale)
     sides = np.array([sums[np.isin(blocks, np.flatnonzero(s))].sum(0) for s in _both(comparison)])
     typical = _ratios(sides)[:, 1].mean(axis=0)
 
     def correlation(totals: np.ndarray) -> np.ndarray:
         """Covariance ÷ variance, with the counting noise that the two sides have on average."""
         covariance, variance = np.moveaxis(_ratios(totals), -2, 0)
-        relative = 1 + (variance - typical) * squares / n_genes
+        relative = 1 + (variance - typical) * per_gene
         return covariance * per_pair / np.maximum(relative, LEAST_VARIANCE)
 
     freedom = np.bincount(units, data.freedom)
     estimates = [
         _jackknife(correlation, each, freedom[blocks == k]) for k, each in enumerate(by_block)
     ]
-    found = _test(*np.moveaxis(np.array(estimates), 1, 0), comparison)
+    drift = (CLOSURE_ERROR * _pair_means(members, np.sqrt(data.shares))) ** 2
+    found = _test(Estimates(*np.stack(estimates, axis=1)), drift, comparison)
     columns = {name: np.full(len(sizes), np.nan) for name in found}
     for name, column in columns.items():
         column[tested] = found[name]
     return {"n_genes": sizes} | columns
+
+
+def _pair_means(members: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each module, the mean over its pairs of the product of the two genes' ``values``."""
+    sizes = members.sum(axis=1)
+    return ((members @ values) ** 2 - members @ values**2) / (sizes * (sizes - 1))
 
 
 def _both(comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
@@ -155,7 +175,7 @@ def _ratios(totals: np.ndarray) -> np.ndarray:
 def _jackknife(
     statistic: Callable[[np.ndarray], np.ndarray], sums: np.ndarray, freedom: np.ndarray
 ) -> np.ndarray:
-    """A block's estimates, their variances, the degrees of freedom of those, and its size."""
+    """One block's `Estimates`, from leaving out each of its units in turn."""
     sums, total = sums[freedom > 1e-3], sums.sum(axis=0)
     estimate, n_units = statistic(total), len(sums)
     squares = (statistic(total - sums) - estimate) ** 2
@@ -169,14 +189,9 @@ def _jackknife(
     )
 
 
-def _test(
-    estimate: np.ndarray,
-    variance: np.ndarray,
-    degrees: np.ndarray,
-    size: np.ndarray,
-    comparison: Comparison,
-) -> dict[str, np.ndarray]:
+def _test(found: Estimates, drift: np.ndarray, comparison: Comparison) -> dict[str, np.ndarray]:
     """Compare the sides' blocks, each of which counts alike."""
+    estimate, variance, degrees, size = found
     first, second = _both(comparison)
     own, reference = estimate[first].mean(axis=0), estimate[second].mean(axis=0)
     effect, unknown = own - reference, np.full(len(own), np.nan)
@@ -198,15 +213,17 @@ def _test(
         freedom = sum(len(values) - 1 for values, _ in sides)
         agreement = (signs == np.sign(effect)).mean(axis=0)
 
+        difference = Difference(
+            own, reference, effect, sampling, np.divide(observed, expected), drift
+        )
+
         def p_of(shift: np.ndarray) -> np.ndarray:
-            scatter: Any = observed / expected
-            return p_of_samples(
-                Difference(own, reference, shift, sampling, scatter, 0 * own), freedom
-            )
+            return p_of_samples(difference._replace(shift=shift), freedom)
 
         p, margin = p_of(effect), _margin(p_of, np.sqrt(sampling))
     elif comparison.replicates == "cells":
-        welch, error = sampling**2 / (shares**2 / degrees).sum(axis=0), np.sqrt(sampling)
+        error = np.sqrt(sampling + drift)
+        welch = error**4 / (shares**2 / degrees).sum(axis=0)
         p = 2 * special.stdtr(welch, -np.abs(effect) / error)
         margin, agreement = special.stdtrit(welch, 1 - ALPHA / 2) * error, unknown
     else:
