@@ -39,8 +39,7 @@ def scatter_values(
     """
     ax, values, norm = axes(ax), np.asarray(values), norm or scale_for(np.asarray(values))
     if (missing := np.isnan(values)).any():
-        style = {"cmap": ListedColormap([MUTED])}
-        _draw(ax, places, np.where(missing, 0, np.nan), title, style)
+        _draw(ax, places, np.where(missing, 0, np.nan), title, {"cmap": ListedColormap([MUTED])})
     style = {"cmap": DIVERGING if isinstance(norm, CenteredNorm) else SEQUENTIAL, "norm": norm}
     colour_bar(ax, _draw(ax, places, values, title, style), unit)
     return ax

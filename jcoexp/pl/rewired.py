@@ -77,7 +77,7 @@ def rewired_module(
         The obs column that was tested. A table knows it, unless it was read from a file.
     """
     if table is None:
-        table = tl.rewiring(adata, **({"groupby": groupby} if groupby else {}))
+        table = tl.rewiring(adata, groupby, **({"key": key} if key in adata.uns else {}))
     table = _checked(io.read_table(table) if isinstance(table, str | Path) else table)
     if (groupby := groupby or table.attrs.get("groupby")) is None:
         raise InputError("This table does not say which obs column it compared. Pass groupby=.")
@@ -97,7 +97,7 @@ def rewired_module(
     norm = centred([passing["effect"].abs().max()], EFFECT_FLOOR)
     ax = scatter_values(view.places, effect, title, _unit(rows), ax, norm)
     drawn = [*ax.collections, *ax.images][-1]
-    keys = {
+    keys: dict[str, Any] = {
         plain(f"{group}: {row['effect']:+.2f}, {_q(row['q'])}"): drawn.to_rgba(row["effect"])
         for group, row in passing.head(MAX_IN_LEGEND).iterrows()
     }

@@ -15,9 +15,8 @@ from jcoexp.tl.downstream.enrichment import ALPHA
 from jcoexp.tl.inputs import some_cells
 from jcoexp.tl.networks.degrees import groups_of
 
-MAX_CELLS = 10_000
-MAX_GENES, MAX_MODULES, MAX_MODULE_GENES = 200, 20, 20
-"""What is tested of networks with more genes than that, which bounds the time that a page takes."""
+MAX_CELLS, MAX_GENES, MAX_MODULES, MAX_MODULE_GENES = 10_000, 200, 20, 20
+"""What is tested of large data, which bounds the time that a page takes."""
 CELLS_TO_SEARCH = 400
 ALIKE = 0.1
 """If no pair's correlation has a wider range than this, the cells' networks count as one."""
