@@ -59,11 +59,13 @@ def network_section(adata: ad.AnnData, key: str, request: Request) -> Section:
         section.draw("That cell's strongest edges.", pl.network_graph, adata, cell, key=key)
     section.tabulate(f"Markers of {types}", markers)
     hubs = ranking(overall, HUBS, settings)[["gene", "median", "mean", "variance"]]
-    section.tabulate("Hubs", hubs, "The genes with the most edges, over all cells.")
+    section.tabulate(
+        "Hubs", hubs, "The genes with the most edges. jx.tl.hubs adds a shuffled control."
+    )
     if not is_one:
         varying = ranking(summaries(degree, groups_of(adata.obs, types)), VARIABLE, settings)
         lists = varying.groupby("group", sort=False)["gene"].agg(list).reset_index(name="genes")
-        note = "A ranking of estimates, which is no test. The most variable come first."
+        note = "A ranking, and no test. jx.tl.variable_degree sets a shuffled control beside it."
         section.tabulate("Genes with the most variable degree", lists, note, folded=True)
         if request.gene_sets is not None and len(varying):
             _enrichment(section, adata, gene_sets=request.gene_sets, lists=varying)
