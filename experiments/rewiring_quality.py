@@ -20,7 +20,7 @@ NULLS = {
     "samples differ": {"variation": 0.3},
     "not counts": {"counts": False, "level": 1.0, "trend": 0.5},
 }
-REAL = ["tissues/hypothalamus_counts", "tissues/xenium_breast", "real/starmap_3_slices"]
+REAL = ["tissues/hypothalamus_counts", "real/starmap_3_slices"]
 
 DESIGNS = {
     "cells": {"groupby": "region", "one_slice": True},
@@ -29,7 +29,17 @@ DESIGNS = {
 }
 
 
-def tissue(seed, design, *, gain=0.0, level=0.0, depth=1.0, trend=0.0, variation=0.0, counts=True):
+def tissue(
+    seed: int,
+    design: str,
+    *,
+    gain: float = 0,
+    level: float = 0,
+    depth: float = 1,
+    trend: float = 0,
+    variation: float = 0,
+    counts: bool = True,
+) -> ad.AnnData:
     """Two types, two regions, and six samples in two conditions. Half of the modules are wired.
 
     The log rates of a wired module correlate by about 0.4, and its genes load unequally. The second
@@ -101,7 +111,7 @@ def shuffled(data: Path) -> pd.DataFrame:
         places = (places - places.min(axis=0)) / np.ptp(places, axis=0)
         tiles = np.minimum(places * side, side - 1).astype(int) @ [side, 1] + slices * side**2
         given, found = [], []
-        for seed in SEEDS:
+        for seed in SEEDS[:6]:
             dealt = np.random.default_rng(seed).choice(3, tiles.max() + 1, p=[0.15, 0.35, 0.5])
             adata.obs["dealt"] = dealt[tiles].astype(str)
             given.append(jx.tl.rewiring(adata, "dealt", **QUIET))
@@ -138,7 +148,10 @@ def starmap(data: Path) -> pd.DataFrame:
     """Egr1, Fos and Arc in domains 2 and 3 against 4: over the slices, and within each."""
     adata, rows = jx.read(data / "real/starmap_3_slices.h5ad"), {}
     three = ["Egr1", "Fos", "Arc"]
-    modules = {"three": three, "ten": [*three, *"Egr2 Egr4 Fosb Fosl2 Junb Npas4 Btg2".split()]}
+    modules = {
+        "three": three,
+        "ten": [*three, "Egr2", "Egr4", "Fosb", "Fosl2", "Junb", "Npas4", "Btg2"],
+    }
     parts = {"all": adata} | {
         k: adata[adata.obs["batch"] == k] for k in adata.obs["batch"].unique()
     }

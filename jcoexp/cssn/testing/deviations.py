@@ -17,7 +17,8 @@ from jcoexp.cssn.normalize.patches import find_patches
 from jcoexp.cssn.tissue import Streamed
 from jcoexp.devices import Blocks, Segments, bucket, compiled, reduce, require_memory
 
-PATCH_SIZE = 24
+PATCH_SIZE = 16
+"""At most. A plane misses a trend's curvature, whose variance grows with the square of this."""
 PLAIN = 1e4
 """A compression that leaves Pearson residuals as they are. Any other depends on the mean."""
 
@@ -114,7 +115,8 @@ class Deviations:
         backend, (n_cells, n_genes) = values.blocks.backend, values.shape
         weight = np.ones(n_cells)
         if model.rate is not None:
-            weight = np.sqrt(np.asarray(terms.size) / np.mean(terms.size))
+            size = np.asarray(terms.size, float)
+            weight = np.sqrt(size / size.mean())
             plain: Any = np.full((1, n_genes), PLAIN, backend.dtype)
             offset = None if model.slopes is None else model.offset
             model = replace(
