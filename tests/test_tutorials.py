@@ -46,8 +46,7 @@ def test_merfish(followed, tmp_path):
     activity = adata.obsm["true_activity"][:, planted]
     inside = adata.obs["cell_type"] == best["group"]
     assert best["effect"] * (activity[inside].mean() - activity[~inside].mean()) > 0
-    activity = adata.obsm["true_activity"][:, module[found["first"]]]
-    assert np.corrcoef(found["edge"], activity)[0, 1] > 0.5
+    assert np.corrcoef(found["edge"], adata.obsm["true_activity"][:, 0])[0, 1] > 0.5
     assert found["terms"]["q"].min() == pytest.approx(1)
     assert found["wide"].query("term == 'panel'")["q"].max() < 0.001
 
