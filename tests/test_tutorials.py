@@ -33,19 +33,20 @@ def test_merfish(followed, tmp_path):
     adata = jx.simulate.modular_tissue(
         n_cells=900, n_genes=20, n_types=3, correlation=0.8, mean_count=10, change="type"
     )
-    adata.var = adata.var.rename({"gene1": "Pak3", "gene2": "Grpr"})
-    adata.obs["cell_type"] = adata.obs["cell_type"].cat.rename_categories({"type1": "Excitatory"})
+    adata.var = adata.var.rename({"gene1": "Pak3", "gene2": "Grpr", "gene3": "Gabra1"})
+    types = adata.obs["cell_type"]
+    wired = types[adata.obsm["true_activity"][:, 0] > 0].mode()[0]
+    names = {wired: "Inhibitory", types[types != wired].iloc[0]: "Excitatory"}
+    adata.obs["cell_type"] = types.cat.rename_categories(names)
     jx.write(adata, tmp_path / "merfish_hypothalamus.h5ad")
     sets = {"panel": adata.var_names.str.upper(), "others": [f"OTHER{k}" for k in range(200)]}
     jx.io.write_gmt(sets, tmp_path / "enrichr.GO_Biological_Process_2021.gmt")
 
     found = followed("merfish")
-    best, module = found["best"], adata.var["true_module"]
-    assert best["q"] < 0.05
-    planted = module[found["genes"][0]]
-    activity = adata.obsm["true_activity"][:, planted]
-    inside = adata.obs["cell_type"] == best["group"]
-    assert best["effect"] * (activity[inside].mean() - activity[~inside].mean()) > 0
+    members = jx.get.gene_lists(found["left"])[found["module"]]
+    assert set(members) == set(adata.var_names[:10])
+    assert found["held"]["q"][found["module"]] < 0.05
+    assert found["table"]["q"][0] < 0.05
     assert np.corrcoef(found["edge"], adata.obsm["true_activity"][:, 0])[0, 1] > 0.5
     assert found["terms"]["q"].min() == pytest.approx(1)
     assert found["wide"].query("term == 'panel'")["q"].max() < 0.001
