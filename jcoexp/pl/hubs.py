@@ -47,7 +47,9 @@ def hub_network(
     pairs = np.argwhere(np.triu(strongest | strongest.T, 1))
     draw_edges(ax, places[pairs], correlation[tuple(pairs.T)])
     mean = np.maximum(correlation.sum(axis=1), 1e-9)
-    ax.scatter(*places.T, s=10 + 90 * mean / mean.max(), c="0.3", linewidths=0, zorder=3)
+    ax.scatter(
+        places[:, 0], places[:, 1], s=10 + 90 * mean / mean.max(), c="0.3", linewidths=0, zorder=3
+    )
     for gene, (x, y) in zip(genes, places, strict=True):
         # Names point outward, so that those at the top and bottom do not run into each other.
         turn = np.degrees(np.arctan2(y, x)) + 180 * (x < -1e-9)
