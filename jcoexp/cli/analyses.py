@@ -11,6 +11,7 @@ from jcoexp.cli.base import Output, with_flags
 from jcoexp.cli.outputs import require_other
 from jcoexp.errors import listing, suggestion
 from jcoexp.options import Options, analyses, edges
+from jcoexp.options.rewiring import RewiringOptions
 from jcoexp.options.text import as_flags, from_text
 
 ROWS_PRINTED = 60
@@ -27,8 +28,9 @@ Saved = Annotated[
 Plot = Literal[
     "types", "degree", "edge", "module", "values", "degree-violins", "network-heatmap",
     "network-graph", "latent", "module-heatmap", "convergence", "model-choice", "programs",
-    "umap", "score-violins", "score-means", "markers", "enrichment", "survival",
-    "module-similarity", "module-dendrogram", "roc", "sweep",
+    "usages", "hub-network", "foreign-share", "rewired-module", "umap", "score-violins",
+    "score-means", "markers", "rewiring", "enrichment", "survival", "module-similarity",
+    "module-dendrogram", "roc", "sweep",
 ]  # fmt: skip
 
 
@@ -59,6 +61,7 @@ variable_degree = _command("variable_degree", analyses.DegreeOptions)
 hubs = _command("hubs", analyses.DegreeOptions)
 variable_edges = _command("variable_edges", edges.VariableEdgeOptions)
 differential_edges = _command("differential_edges", edges.DifferentialEdgeOptions)
+rewiring = _command("rewiring", RewiringOptions)
 module_connectivity = _command("module_connectivity", edges.ConnectivityOptions)
 enrich = _command("enrich", analyses.EnrichOptions)
 module_clusters = _command("module_clusters", analyses.StateOptions)
@@ -148,7 +151,7 @@ def plot(
     kind
         The plot.
     source
-        The result, or for the last six plots the table of that analysis.
+        The result, or for the last seven plots the table of that analysis.
     names
         What to draw: a gene, two genes, a cell, a module, a program or a column.
     output
@@ -210,6 +213,7 @@ def report(
     *,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     gene_sets: Path | None = None,
+    groupby: str | None = None,
 ) -> None:
     """
     Parameters
@@ -220,9 +224,11 @@ def report(
         The page; by default beside a result and named like it, or report.html in a run's folder.
     gene_sets
         A GMT file, to add enriched terms.
+    groupby
+        The obs column of regions or conditions to test for rewiring; by default the cell types.
     """
     from jcoexp.io.input_files import is_run_folder
     from jcoexp.runs.reports import report
 
     require_other(output, [] if is_run_folder(source.expanduser()) else [source], [gene_sets])
-    print(f"Written to {report(source, output, gene_sets=gene_sets)}")
+    print(f"Written to {report(source, output, gene_sets=gene_sets, groupby=groupby)}")
