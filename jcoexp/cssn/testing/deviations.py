@@ -108,9 +108,9 @@ class Deviations:
 
     @classmethod
     def from_values(
-        cls, values: Streamed, strata: np.ndarray, coordinates: np.ndarray, draw: np.ndarray
+        cls, values: Streamed, strata: np.ndarray, coordinates: np.ndarray | None, draw: np.ndarray
     ) -> "Deviations":
-        """If ``coordinates`` has no columns, ``draw`` makes random patches."""
+        """With no ``coordinates``, ``draw`` makes random patches, which lose only their means."""
         terms, model = values.expression.cells, values.expression.normalization
         backend, (n_cells, n_genes) = values.blocks.backend, values.shape
         weight = np.ones(n_cells)
@@ -122,7 +122,10 @@ class Deviations:
             model = replace(
                 model, compression=plain, offset=offset, trend=None, mean=None, deviation=None
             )
-        patch = find_patches(coordinates if coordinates.size else draw[:, None], strata, PATCH_SIZE)
+        patch = find_patches(
+            draw[:, None] if coordinates is None else coordinates, strata, PATCH_SIZE
+        )
+        coordinates = np.zeros((n_cells, 0)) if coordinates is None else coordinates
         basis, n_strata = _orthonormal(patch, weight, coordinates), int(strata.max()) + 1
         like = np.empty((bucket(patch.max() + 1, 4), 0), backend.dtype)
         subject = f"The trends of {n_genes:,} genes in {n_cells:,} cells"

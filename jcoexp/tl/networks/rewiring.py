@@ -2,14 +2,17 @@
 
 import logging
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 
-from jcoexp._adata.columns import labels
+from jcoexp._adata.columns import Labels, labels
+from jcoexp._adata.places import read_places
 from jcoexp._adata.record import is_record
+from jcoexp._adata.samples import Samples, read_replicates
 from jcoexp._adata.tissues import GENE_LIMIT, prepare, read_types
 from jcoexp.cssn.testing.deviations import Deviations
 from jcoexp.cssn.testing.directions import find_directions
@@ -19,8 +22,8 @@ from jcoexp.errors import InputError
 from jcoexp.options import takes
 from jcoexp.options.rewiring import RewiringOptions
 from jcoexp.progress import backend_for
-from jcoexp.tl.networks import edge_differences as designs
 from jcoexp.tl.networks.connectivity import given_modules, memberships
+from jcoexp.tl.networks.edge_differences import _comparisons, _design
 from jcoexp.tl.networks.edge_tests import inheriting
 from jcoexp.tl.significance import adjusted
 
@@ -69,20 +72,14 @@ def rewiring(
     lists = _lists(adata, modules, settings)
     settings = settings.replace(groupby=groupby, **_genes(adata, lists, settings, options))
     backend, groups = backend_for(settings), labels(adata.obs, groupby, "groupby")
-    compared, samples = (
-        designs._comparisons(groups, settings),
-        designs._samples(adata, groups, settings),
-    )
-    places = designs._coordinates(adata, settings.spatial_key, samples)
-    places = places if "trend" in settings.adjustments else places[:, :0]
+    compared = _comparisons(groups, settings)
+    samples, places = _samples_and_places(adata, settings, groups)
+    places = places if "trend" in settings.adjustments else None
 
-    # Each group has its own means, so that a change of level does not enter the test.
-    types, parts = (
-        read_types(adata, settings.cell_type_key).codes,
-        type_slices(groups.codes, samples.codes),
-    )
-    coordinates = places if places.size else None
-    prepared = prepare(adata, settings, types, parts, backend, coordinates=coordinates)
+    # Each group is normalised as a slice of its own, so that its means do not enter the test.
+    types = read_types(adata, settings.cell_type_key).codes
+    parts = type_slices(groups.codes, samples)
+    prepared = prepare(adata, settings, types, parts, backend, coordinates=places)
     genes = adata.var_names[prepared.genes]
     members = None if lists is None else memberships(lists, genes, "jx.tl.rewiring")
     data = Deviations.from_values(prepared.values, type_slices(types, parts), places, prepared.draw)
@@ -94,7 +91,7 @@ def rewiring(
         first = groups.codes == groups.names.index(name)
         second = ~first if other is None else groups.codes == groups.names.index(other)
         other = other or "rest"
-        comparison = _comparison((first, second), samples.codes, data.freedom * ~searched)
+        comparison = _blocks((first, second), samples, data.freedom * ~searched)
         if comparison is None:
             notes.append(
                 f"{name!r} and {other!r} are not compared: one has too few cells in every sample."
@@ -113,7 +110,7 @@ def rewiring(
             found |= {key: genes[each].tolist() for key, each in zip(names, sets, strict=True)}
             own = np.array([genes.isin(found[key]) for key in names], bool).reshape(-1, len(genes))
         columns = compare_modules(data, units, comparison, own, searched)
-        n_samples = len(np.unique(samples.codes[comparison.blocks >= 0]))
+        n_samples = len(np.unique(samples[comparison.blocks >= 0]))
         about = {"group": name, "reference": other, "replicates": comparison.replicates}
         tables.append(
             pd.DataFrame({"module": names, **columns}).assign(**about, n_samples=n_samples)
@@ -157,13 +154,25 @@ def _genes(
     return {"genes": wanted | usual}
 
 
-def _comparison(
+def _samples_and_places(
+    adata: ad.AnnData, settings: RewiringOptions, groups: Labels
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each cell's sample, and its coordinates if the data are spatial."""
+    if settings.one_slice and settings.sample_key is None:
+        samples = Samples.single(adata.n_obs)
+    else:
+        samples = read_replicates(adata, settings.sample_key, groups, settings.groupby or "")
+    key = settings.spatial_key
+    spatial = key != "spatial" or key in adata.obsm
+    return samples.codes, read_places(adata, key, samples) if spatial else None
+
+
+def _blocks(
     sides: tuple[np.ndarray, np.ndarray], samples: np.ndarray, freedom: np.ndarray
 ) -> Comparison | None:
     """The blocks of cells, by the design that `differential_edges` would choose."""
-    from types import SimpleNamespace
-
-    design = designs._design(SimpleNamespace(freedom=freedom), sides, samples)
+    cells: Any = SimpleNamespace(freedom=freedom)
+    design = _design(cells, sides, samples)
     if design is None:
         return None
     blocks = np.full(len(samples), -1)
