@@ -1,6 +1,7 @@
 """Which normaliser ``jx.tl.cssn`` applies, and what it is given."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import anndata as ad
@@ -10,8 +11,9 @@ from jcoexp._adata.contents import sample_cells, sample_of
 from jcoexp._adata.covariates import Covariates
 from jcoexp._adata.matrices import Linked
 from jcoexp._adata.values import Values, not_counts, size_factors
-from jcoexp.cssn import METHODS, NORMALIZERS, Expression, Neighbourhoods
-from jcoexp.cssn.normalize import Source, as_given, cpm, residuals, standardized
+from jcoexp.cssn import METHODS, NORMALIZERS, Expression
+from jcoexp.cssn.normalize import Cells, Normalization, Source, as_given, cpm, residuals, standardized
+from jcoexp.cssn.normalize.fitting import without_trends
 from jcoexp.cssn.sampling import Sample
 from jcoexp.cssn.testing.features import type_slices
 from jcoexp.cssn.tissue import Streamed
@@ -24,6 +26,7 @@ log = logging.getLogger("jcoexp")
 
 NAMES: dict[Any, str] = {as_given: "none", cpm: "log2(1 + CPM)", residuals: "Pearson residuals"}
 MOST_COVARIATES = 100
+PATCH_SIZE = 24
 
 
 def choose_normalizer(values: Values, settings: TissueOptions) -> Part:
@@ -66,11 +69,11 @@ def normalized(
     settings: TissueOptions,
     backend: Backend,
     coordinates: np.ndarray | None,
-    around: Neighbourhoods | None,
+    local: bool,
 ) -> tuple[Streamed, Sample]:
     """Those ``genes`` of ``values``, standardised, and the sample of cells that a fit may hold.
 
-    Given who is ``around`` whom, the values suit a comparison of cells with their neighbours.
+    With ``local``, as the tests of edges need, values that are not counts lose their trends too.
     """
     depth, own_depth = values.totals, settings.size_factor_key is None
     if settings.size_factor_key is not None:
@@ -82,7 +85,7 @@ def normalized(
     by_slice = normalizer.function is not cpm and (
         normalizer.function is not as_given or centred or covariates is not None
     )
-    groups = type_slices(types, slices) if by_slice else types
+    groups = type_slices(types, slices) if by_slice or local else types
 
     # The genes that make up most of a total are normalised too, whichever of them are analysed.
     fitted = genes
@@ -92,7 +95,6 @@ def normalized(
         fitted = np.union1d(genes, ranked[: normalizer.options["n_closure_genes"]])
     sample = Sample.stratified(types, observed, draw, len(fitted))
     blocks = Blocks(_columns(values, fitted, backend), groups, backend)
-    partners = None if around is None else _partners(sample, around)
     source = Source(
         blocks,
         types,
@@ -105,14 +107,23 @@ def normalized(
         draw,
         sample,
         coordinates,
-        partners,
     )
     cells, model = normalizer(source)
+    if local and cells.patch is None and model.rate is None:
+        cells, model = _detrended(source, cells, model)
     model = standardized(source, cells, model)
     if len(fitted) > len(genes):
         blocks = Blocks(_columns(values, genes, backend), groups, backend)
         model = model.of_genes(np.searchsorted(fitted, genes))
     return Streamed(Expression(blocks.matrix, cells, model), blocks, observed), sample
+
+
+def _detrended(source: Source, cells: Cells, model: Normalization) -> tuple[Cells, Normalization]:
+    """Values less their trends or, if those are to stay, less the mean of each type and slice."""
+    if "trend" in source.adjust and source.coordinates is not None:
+        return without_trends(source, cells, model, PATCH_SIZE)
+    nowhere = replace(source, coordinates=np.zeros((len(source.types), 1)))
+    return without_trends(nowhere, cells, model, len(source.types))
 
 
 def _lowest(draw: np.ndarray, n_genes: int) -> np.ndarray:
@@ -123,14 +134,3 @@ def _columns(values: Values, genes: np.ndarray, backend: Backend) -> Matrix:
     if in_memory(values.matrix):
         return values.load(genes, backend.dtype, slice(None), copy=True)
     return Linked(values.matrix, genes)
-
-
-def _partners(sample: Sample, around: Neighbourhoods) -> np.ndarray:
-    """The position in the sample of each one's nearest sampled cell of its type and slice, or −1."""
-    cells = np.asarray(sample.cells)
-    partners, position = np.full(len(cells), -1), np.full(len(around.slices) + 1, -1)
-    position[cells[cells >= 0]] = np.flatnonzero(cells >= 0)
-    for members in np.asarray(sample.members):
-        own = members[members >= 0]
-        partners[own] = position[around.nearest(cells[own], cells[own])]
-    return partners

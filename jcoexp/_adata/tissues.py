@@ -62,12 +62,13 @@ def prepare(
     slices: np.ndarray,
     backend: Backend,
     hidden: np.ndarray | None = None,
-    around: Neighbourhoods | None = None,
     coordinates: np.ndarray | None = None,
+    *,
+    local: bool = False,
 ) -> Prepared:
     """Check the values, choose the genes, and normalise without the ``hidden`` cells' values.
 
-    ``around`` is that of `normalized`.
+    ``local`` is that of `normalized`.
     """
     search = settings.adaptive and settings.normalize != "none"
     values = read_values(adata, settings.layer, backend, search=search)
@@ -97,7 +98,7 @@ def prepare(
         settings=settings,
         backend=backend,
         coordinates=coordinates,
-        around=around,
+        local=local,
     )
     name = NAMES.get(normalizer.function, normalizer.name)
     return Prepared(streamed, sample, genes, draw, {"normalization": name, "source": values.layer})
@@ -113,15 +114,14 @@ def read_tissue(
 ) -> ReadTissue:
     """The tissue, whose values are streamed.
 
-    With ``local``, the values are normalised for comparing cells with their neighbours.
+    ``local`` is that of `normalized`.
     """
     types = read_types(adata, settings.cell_type_key)
     coordinates, slices = read_slices(adata, settings)
     sizes = SIZES if settings.m_info == "auto" else [settings.m_info]
     candidates = [read_neighbourhoods(adata, settings, coordinates, slices, m) for m in sizes]
-    around = candidates[0] if local else None
     prepared = prepare(
-        adata, settings, types.codes, slices.codes, backend, hidden, around, coordinates
+        adata, settings, types.codes, slices.codes, backend, hidden, coordinates, local=local
     )
     shares = [each.composition(types.codes, backend) for each in candidates]
     best, cells = 0, np.asarray(prepared.sample.cells)

@@ -2,18 +2,19 @@
 
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float, Int
 from scipy import special
 
-from jcoexp.cssn.testing.groups import group_sums
-from jcoexp.cssn.testing.patches import Scatter
+from jcoexp.cssn.testing.scatter import Scatter, totals
+from jcoexp.devices import compiled
 
-LARGEST_CORRELATION = 0.995
 MOST_PRIOR_FREEDOM = 50.0
 
 
 class Difference(NamedTuple):
-    """For each pair: both correlations, and the difference of their Fisher transforms."""
+    """For each pair: both correlations, and their difference."""
 
     correlation: np.ndarray
     reference: np.ndarray
@@ -23,38 +24,34 @@ class Difference(NamedTuple):
     scatter: np.ndarray
     """The replicates' variance, as a multiple of what the cells alone would give."""
     drift: np.ndarray
-    """The variance that ``shift`` has from a small panel's total, which no replicate averages out."""
+    """The variance that ``shift`` has from errors of the model, which no replicate averages out."""
 
 
-def _transformed(scatter: Scatter, blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Blocks × pairs: the Fisher transform of each block of units' correlation, and its variance."""
-    n_blocks = blocks.max() + 1
-    correlation = np.clip(
-        scatter.correlation(blocks, n_blocks), -LARGEST_CORRELATION, LARGEST_CORRELATION
-    )
-    variance = group_sums(scatter.departures(blocks)[1], blocks, n_blocks)
-    lengths = group_sums(scatter.lengths, blocks, n_blocks) * (1 - correlation**2)
-    # Where a gene does not vary its correlation is not known to be zero, but unknown.
-    return np.arctanh(correlation), np.where(lengths > 1e-3, variance / (lengths + 1e-12) ** 2, 1e3)
+@compiled
+def difference(
+    scatter: Scatter,
+    blocks: Int[Array, " units"],
+    sides: Float[Array, "2 units"],
+    replicates: Int[Array, " units"],
+) -> tuple[Array, ...]:
+    """The fields of a `Difference` between two ``sides``, which mark blocks of units.
 
-
-def difference(scatter: Scatter, blocks: np.ndarray, first: np.ndarray, paired: bool) -> Difference:
-    """Compare the blocks that are ``first`` with the others; each block counts alike.
-
-    If they are ``paired``, the k-th block of either side comes from the same sample.
+    Each block counts alike. ``replicates`` has each block's sample, which paired blocks share.
     """
-    transform, variance = _transformed(scatter, blocks)
-    sides = [(transform[side], variance[side]) for side in (first, ~first)]
-    means = [values.mean(axis=0) for values, _ in sides]
-    sampling = np.add(*(noise.mean(axis=0) / len(noise) for _, noise in sides))
-    if paired:
-        sides = [(sides[0][0] - sides[1][0], sides[0][1] + sides[1][1])]
-    observed = sum(len(values) * values.var(axis=0) for values, _ in sides)
-    expected = sum((len(noise) - 1) * noise.mean(axis=0) for _, noise in sides)
-    own, reference = means
-    ratio = np.divide(observed, expected + 1e-12)
+    shares = sides / sides.sum(axis=1, keepdims=True)
+    correlation = scatter.correlation(blocks)
+    own, reference = shares @ correlation
+    variance = scatter.departures(blocks, (own + reference)[None] / 2)[1]
+    # Where a gene does not vary its correlation is not known to be zero, but unknown.
+    variance = (totals(variance, blocks) + 1e-9) / (totals(scatter.exposure, blocks) ** 2 + 1e-12)
+    variance = jnp.minimum(variance, 1e3)
+    signs = (sides[0] - sides[1])[:, None]
+    residual = signs * (correlation - sides.T @ jnp.stack([own, reference]))
+    observed = (totals(residual, replicates) ** 2).sum(axis=0)
+    expected = (sides - shares).sum(axis=0) @ variance
+    sampling = (shares**2).sum(axis=0) @ variance
     drift = 4 * scatter.drift  # two sides lie two deviations apart
-    return Difference(np.tanh(own), np.tanh(reference), own - reference, sampling, ratio, drift)
+    return own, reference, own - reference, sampling, observed / (expected + 1e-12), drift
 
 
 def p_of_cells(found: Difference) -> np.ndarray:

@@ -85,16 +85,3 @@ def type_slices(types: np.ndarray, slices: np.ndarray) -> np.ndarray:
     """A number from 0 for each type within each slice."""
     combined = types.astype(np.int64) * (slices.max() + 1) + slices
     return np.unique(combined, return_inverse=True)[1].astype(np.int32)
-
-
-def orthonormal(features: np.ndarray, least: float = 1e-3) -> np.ndarray:
-    """Features × directions: a map that makes centred features uncorrelated, with variance 1.
-
-    Combinations with under ``least`` of their features' variance are left out.
-    """
-    centred = features - features.mean(axis=0, dtype=np.float64)
-    deviation = centred.std(axis=0)
-    scale = np.divide(1, deviation, np.zeros_like(deviation), where=deviation > 1e-6)
-    spread, axes = np.linalg.eigh(centred.T @ centred / len(centred) * np.outer(scale, scale))
-    kept = spread > least
-    return scale[:, None] * axes[:, kept] / np.sqrt(spread[kept])

@@ -1,4 +1,4 @@
-"""Sums and means over groups of rows."""
+"""Sums over groups of rows."""
 
 from typing import Any
 
@@ -15,9 +15,3 @@ def group_sums(values: Any, groups: np.ndarray, n_groups: int, weights: Any = 1.
         (weights * np.ones(len(cells)), (groups, cells)), (n_groups, len(cells))
     )
     return dense(members @ values, np.float64)
-
-
-def group_means(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each row of ``values``, the mean of its group's rows."""
-    sizes = np.bincount(groups)
-    return (group_sums(values, groups, len(sizes)) / np.maximum(sizes, 1)[:, None])[groups]

@@ -2,94 +2,128 @@
 
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float, Int
 from scipy import special
 
 from jcoexp.cssn.neighbours import Neighbourhoods
 from jcoexp.cssn.testing import features
-from jcoexp.cssn.testing.groups import group_means, group_sums
-from jcoexp.cssn.testing.patches import Scatter, Units
+from jcoexp.cssn.testing.groups import group_sums
+from jcoexp.cssn.testing.scatter import Scatter, Units, totals
 from jcoexp.cssn.tissue import Tissue
-from jcoexp.devices import spans
+from jcoexp.devices import bucket, compiled, spans
 
 MOST_NICHES, MOST_WAVES, MOST_TYPE_WAVES = 8, 9, 8
 """Each feature costs the test a degree of freedom, so it takes fewer than the prior does."""
 
 
-class Contrast(NamedTuple):
-    """A test of whether some features explain the units' departures from their groups."""
+class Design(NamedTuple):
+    """The units' labels, and the features that may explain their departures from their groups."""
 
-    groups: np.ndarray
-    basis: np.ndarray
-    """Units × features, orthonormal."""
-    overlap: np.ndarray
-    """Units × units: the squares of the projection onto the basis."""
+    types: Int[Array, " units"]
+    slices: Int[Array, " units"]
+    groups: Int[Array, " units"]
+    """Types within slices."""
+    type_freedom: Float[Array, ""]
+    bases: Float[Array, "3 units features"]
+    """Of niches, gradients and waves. Each is orthonormal, and padded with zeros."""
 
     @classmethod
-    def of(cls, design: np.ndarray, groups: np.ndarray, freedom: np.ndarray) -> "Contrast":
-        groups = np.unique(groups, return_inverse=True)[1]
-        weight = freedom[:, None]
-        design = design - group_means(weight * design, groups) / group_means(weight, groups)
-        left, size, _ = np.linalg.svd(np.sqrt(weight / weight.sum()) * design, full_matrices=False)
-        basis = left[:, size > 1e-3].astype(np.float32)
-        return cls(groups, basis, (basis @ basis.T) ** 2)
+    def from_tissue(
+        cls, tissue: Tissue, around: Neighbourhoods, sample: np.ndarray, units: Units
+    ) -> "Design":
+        """Space has two tests: of a gradient, which has more power if there is one, and of any pattern."""
+        types, freedom, unit = np.asarray(tissue.types), units.freedom, units.blocks.groups
+        gradient, waves = (
+            features.fields(around, around.slices, sample, most * len(around.radius))
+            for most in (2, MOST_WAVES)
+        )
+        niches = []
+        if types.any():
+            waves += features.fields(around, units.groups, sample, MOST_TYPE_WAVES)
+            niches.append(features.niches(np.asarray(tissue.composition()), sample, MOST_NICHES))
 
-    def __call__(self, scatter: Scatter) -> np.ndarray:
-        """Each pair's effect and p-value; NaN if there is nothing to test.
+        def of_units(block: features.Block) -> np.ndarray:
+            sums = np.zeros((len(freedom), block.width))
+            for part in spans(len(unit), 2**15):
+                values = block.of(np.arange(part.start, part.stop))
+                sums += group_sums(values, unit[part], len(freedom), units.kept[part])
+            return sums / (freedom[:, None] + 1e-12)
 
-        Q is the squared length of the departures' projection. It is compared with the scaled χ²
-        that has its mean and variance (Satterthwaite, 1946). The effect is the standard deviation
-        of the correlation that the features explain beyond chance.
-        """
-        if not self.basis.size:
-            return np.full((2, scatter.products.shape[1]), np.nan)
-        departure, variance = scatter.departures(self.groups)
-        variance /= scatter.freedom
-        explained = ((self.basis.T @ (departure / np.sqrt(scatter.freedom))) ** 2).sum(axis=0)
-        mean = ((self.basis**2).sum(axis=1) @ variance).astype(np.float64) + 1e-9
-        half_variance = np.einsum("up,up->p", self.overlap @ variance, variance) + np.float64(1e-18)
-        spread = (scatter.lengths**2 / scatter.freedom).sum(axis=0) + 1e-9
-        drift = scatter.drift * spread  # counted as one more direction of noise
-        half_variance += drift * (drift + 2 * half_variance / mean)
-        null = mean + drift
-        p = special.chdtrc(null**2 / half_variance, explained * null / half_variance)
-        return np.array([np.sqrt(np.maximum(explained - mean, 0) / spread), p])
+        own, slices, groups = map(units.numbered, (types, around.slices, units.groups))
+        bases = [
+            _basis(of_units(features.joined(each)), groups, freedom)
+            for each in (niches, gradient, waves)
+        ]
+        width = bucket(max(32, *(basis.shape[1] for basis in bases)))
+        padded = np.array([np.pad(each, ((0, 0), (0, width - each.shape[1]))) for each in bases])
+        rank = _basis(np.eye(own.max() + 1)[own], slices, freedom).shape[1]
+        return cls(own, slices, groups, np.float64(rank), padded)  # type: ignore[arg-type]
+
+    @property
+    def possible(self) -> np.ndarray:
+        """Whether there is anything to compare, for types, niches, gradients and waves."""
+        return np.append(self.type_freedom > 0, self.bases.any(axis=(1, 2)))
 
 
-def contrasts(
-    tissue: Tissue, around: Neighbourhoods, sample: np.ndarray, units: Units
-) -> dict[str, list[Contrast]]:
-    """Types within slices; then niches, and space, within each type of each slice.
+def _basis(design: np.ndarray, groups: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Units × directions: an orthonormal basis of what ``design`` varies by within groups."""
+    groups = groups + 1
+    sums = group_sums(design, groups, groups.max() + 1, freedom)
+    centred = design - (sums / (np.bincount(groups, freedom)[:, None] + 1e-12))[groups]
+    weight = np.sqrt(freedom / freedom.sum())[:, None]
+    left, size, _ = np.linalg.svd(weight * centred, full_matrices=False)
+    return left[:, size > 1e-3]
 
-    Space has two tests: of a gradient, which has more power if there is one, and of any pattern.
+
+@compiled
+def variation(scatter: Scatter, design: Design) -> tuple[Array, Float[Array, "4 4 pairs"]]:
+    """Each pair's correlation, and for each test the arguments of `effect_and_p`."""
+    slices, groups = design.slices, design.groups
+    overall = scatter.correlation(jnp.minimum(groups, 0))[0]
+
+    # Cochran's Q of the types, each measured from the weighted mean of its slices.
+    variance = scatter.departures(slices, scatter.correlation(slices)[slices])[1]
+    weight = (totals(scatter.exposure, groups) / (totals(variance, groups) + 1e-12))[groups]
+    score, information = weight * scatter.products, weight * scatter.exposure
+    score -= information * (totals(score, slices) / (totals(information, slices) + 1e-12))[slices]
+    score, information = totals(score, design.types), totals(information, design.types)
+    n_known = (information > 1e-6).sum(axis=0, dtype=score.dtype)
+    freedom = jnp.clip(n_known - 1, 0, design.type_freedom)
+    explained = (score**2 / (information + 1e-6)).sum(axis=0)
+    tests = [(explained, freedom, freedom, information.sum(axis=0))]
+
+    # The squared length of the departures' projection. Each group's are scaled to its own noise.
+    departure, variance = scatter.departures(groups, scatter.correlation(groups)[groups])
+    usual = totals(variance, groups) / (totals(scatter.freedom, groups) + 1e-12)
+    scale = (groups >= 0)[:, None] / (scatter.freedom * usual[groups] + 1e-12)
+    departure, variance = departure * jnp.sqrt(scale), variance * scale
+    information = (scatter.exposure**2 * scale).sum(axis=0)
+    for basis in design.bases:
+        explained, mean = ((basis.T @ departure) ** 2).sum(axis=0), (basis**2).sum(axis=1) @ variance
+        half_variance = (((basis @ basis.T) ** 2 @ variance) * variance).sum(axis=0)
+        tests.append((explained, mean, half_variance, information))
+    return overall, jnp.array(tests)
+
+
+def effect_and_p(
+    explained: np.ndarray,
+    mean: np.ndarray,
+    half_variance: np.ndarray,
+    information: np.ndarray,
+    drift: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Compare a sum of squares with the scaled χ² of its null mean and variance (Satterthwaite, 1946).
+
+    The effect is the standard deviation of the correlation that is explained beyond chance.
     """
-    types = np.asarray(tissue.types)
-    groups, n_units = features.type_slices(types, around.slices), len(units.freedom)
-    gradient, waves = (
-        features.fields(around, around.slices, sample, most * len(around.radius))
-        for most in (2, MOST_WAVES)
-    )
-    niches = []
-    if types.any():
-        waves += features.fields(around, groups, sample, MOST_TYPE_WAVES)
-        niches.append(features.niches(np.asarray(tissue.composition()), sample, MOST_NICHES))
-
-    def of_units(blocks: list[features.Block]) -> np.ndarray:
-        design, share = features.joined(blocks), 1 / np.bincount(units.unit)[units.unit]
-        means = np.zeros((n_units, design.width))
-        for part in spans(len(share), 2**15):
-            means += group_sums(
-                design.of(units.cells[part]), units.unit[part], n_units, share[part]
-            )
-        return means
-
-    indicators = np.eye(types.max() + 1)[units.label(types)]
-    slices, within = units.label(around.slices), units.label(groups)
-    return {
-        "type": [Contrast.of(indicators, slices, units.freedom)],
-        "niche": [Contrast.of(of_units(niches), within, units.freedom)],
-        "space": [Contrast.of(of_units(each), within, units.freedom) for each in (gradient, waves)],
-    }
+    drift = drift * information  # counted as one more direction of noise
+    null = mean + drift + 1e-9
+    half_variance = half_variance + drift * (drift + 2 * half_variance / (mean + 1e-9)) + 1e-18
+    p = special.chdtrc(null**2 / half_variance, explained * null / half_variance)
+    effect = np.sqrt(np.maximum(explained - mean, 0) / (information + 1e-9))
+    return effect, np.where(mean > 1e-6, p, 1)
 
 
 def simes(p: np.ndarray) -> np.ndarray:

@@ -8,19 +8,16 @@ import numpy as np
 import pandas as pd
 
 from jcoexp._adata.columns import Labels, labels, require_key
-from jcoexp._adata.places import read_places
 from jcoexp._adata.samples import Samples, read_replicates
 from jcoexp._adata.tissues import prepare, read_types
-from jcoexp.cssn import Neighbourhoods
 from jcoexp.cssn.testing.differences import Difference, difference, p_of_cells, p_of_samples
 from jcoexp.cssn.testing.features import type_slices
-from jcoexp.cssn.testing.patches import Scatter, Units
-from jcoexp.devices import Backend
+from jcoexp.cssn.testing.scatter import Units
 from jcoexp.errors import InputError, listing
 from jcoexp.options import takes
 from jcoexp.options.edges import DifferentialEdgeOptions
 from jcoexp.progress import backend_for
-from jcoexp.tl.networks.edge_tests import inheriting, over_pairs, pair_table, units_of
+from jcoexp.tl.networks.edge_tests import by_evidence, inheriting, optional_places, pair_table, units_of
 
 log = logging.getLogger("jcoexp")
 
@@ -49,7 +46,7 @@ def differential_edges(
 
     Returns
     -------
-    A row a pair and comparison, the most significant first: ``group``, ``reference``, ``gene_a``,
+    A row a pair and comparison, the most significant of all first: ``group``, ``reference``, ``gene_a``,
     ``gene_b``, ``correlation``, ``reference_correlation``, their ``difference``, ``p``, its
     Benjamini–Hochberg ``q`` within the comparison, and what the ``replicates`` were.
 
@@ -65,20 +62,19 @@ def differential_edges(
     settings = inheriting(adata, DifferentialEdgeOptions, given)
     backend, groups = backend_for(settings), labels(adata.obs, settings.groupby, "groupby")
     comparisons, replicates = _comparisons(groups, settings), _samples(adata, groups, settings)
-    samples, places = replicates.codes, _coordinates(adata, settings.spatial_key, replicates)
-    # Each group is standardised apart, so that its means and variances do not enter the test.
-    kinds = type_slices(read_types(adata, settings.cell_type_key).codes, groups.codes)
-    together = type_slices(kinds, samples)
-    around = Neighbourhoods.of(places, 1, samples) if places.size else None
-    prepared = prepare(adata, settings, kinds, samples, backend, around=around)
-    units = units_of(prepared.values.expression, together, samples, places, prepared.draw, backend)
+    samples, places = replicates.codes, optional_places(adata, settings.spatial_key, replicates)
+    # Each group is normalised as a slice of its own, so that its means do not enter the test.
+    types, slices = read_types(adata, settings.cell_type_key).codes, type_slices(groups.codes, samples)
+    prepared = prepare(adata, settings, types, slices, backend, coordinates=places, local=True)
+    units = units_of(prepared, type_slices(types, slices), places)
+    group, sample = units.label(groups.codes), np.maximum(units.label(samples), 0)
 
     tables, notes = [], []
     for name, other in comparisons:
-        first = units.label(groups.codes) == groups.names.index(name)
-        second = ~first if other is None else units.label(groups.codes) == groups.names.index(other)
+        first = group == groups.names.index(name)
+        second = ~first & (group >= 0) if other is None else group == groups.names.index(other)
         sides, other = (first, second), other or "rest"
-        design = _design(units, sides, units.label(samples))
+        design = _design(units, sides, sample)
         if design is None:
             notes.append(
                 f"{name!r} and {other!r} are not compared: one has under about 20 cells in every sample."
@@ -89,8 +85,8 @@ def differential_edges(
                 f"{name!r} against {other!r} has no p-values: with one sample on a side, a "
                 "difference between the groups cannot be told from one between samples."
             )
-        columns = _compare(units, sides, units.label(samples), design, backend)
-        table = pair_table(adata.var_names[prepared.genes], columns, "difference", settings.max_q)
+        columns = _compare(units, sides, sample, design)
+        table = pair_table(adata.var_names[prepared.genes], columns, settings.max_q)
         table.insert(0, "reference", other)
         table.insert(0, "group", name)
         tables.append(table.assign(replicates=design.replicates))
@@ -98,7 +94,7 @@ def differential_edges(
         raise InputError(f"{notes[0]} Pass larger groups.")
     for note in notes:
         log.warning(note)
-    result = pd.concat(tables, ignore_index=True)
+    result = by_evidence(pd.concat(tables), "difference")
     result.attrs["note"] = " ".join(notes)
     return result
 
@@ -124,13 +120,6 @@ def _samples(adata: ad.AnnData, groups: Labels, settings: DifferentialEdgeOption
     return read_replicates(adata, settings.sample_key, groups, settings.groupby)
 
 
-def _coordinates(adata: ad.AnnData, key: str, samples: Samples) -> np.ndarray:
-    """The cells' places, with no columns if the data are not spatial."""
-    if key == "spatial" and key not in adata.obsm:
-        return np.zeros((adata.n_obs, 0))
-    return read_places(adata, key, samples)
-
-
 def _design(units: Units, sides: tuple[np.ndarray, ...], samples: np.ndarray) -> Design | None:
     first, second = (
         np.flatnonzero(np.bincount(samples, side * units.freedom) >= FEWEST_FREEDOM)
@@ -148,31 +137,27 @@ def _design(units: Units, sides: tuple[np.ndarray, ...], samples: np.ndarray) ->
 
 
 def _compare(
-    units: Units,
-    sides: tuple[np.ndarray, ...],
-    samples: np.ndarray,
-    design: Design,
-    backend: Backend,
+    units: Units, sides: tuple[np.ndarray, ...], samples: np.ndarray, design: Design
 ) -> dict[str, np.ndarray]:
     """The table's columns of numbers. A block is one side's units in one sample."""
-    blocks = np.full(len(samples), -1)
-    for side, used, start in zip(sides, design[:2], (0, len(design.first)), strict=True):
+    blocks, marks, n_blocks = np.full(len(samples), -1), np.zeros((2, len(samples))), 0
+    for side, used, mark in zip(sides, design[:2], marks, strict=True):
         inside = side & np.isin(samples, used)
-        blocks[inside] = start + np.searchsorted(used, samples[inside])
-    kept, n_blocks = blocks >= 0, blocks.max() + 1
-    first, paired = np.arange(n_blocks) < len(design.first), design.replicates == "paired samples"
-
-    def test(scatter: Scatter) -> Difference:
-        return difference(scatter.of_units(kept), blocks[kept], first, paired)
-
-    found = Difference(*over_pairs(test, units, backend))
+        blocks[inside] = n_blocks + np.searchsorted(used, samples[inside])
+        mark[n_blocks : n_blocks + len(used)] = 1
+        n_blocks += len(used)
+    paired = design.replicates == "paired samples"
+    replicates = np.arange(len(samples)) % (len(design.first) if paired else n_blocks)
+    given = units.blocks.backend.cast((blocks, marks, replicates))
+    found = Difference(*units.over_pairs(lambda scatter: difference(scatter, *given)))
     if design.replicates.endswith("samples"):
         p = p_of_samples(found, len(design.first) - 1 if paired else n_blocks - 2)
     else:
         p = p_of_cells(found) if design.replicates == "cells" else np.full(len(found.shift), np.nan)
+    own, reference = np.clip(found[:2], -1, 1)
     return {
-        "correlation": found.correlation,
-        "reference_correlation": found.reference,
-        "difference": found.correlation - found.reference,
+        "correlation": own,
+        "reference_correlation": reference,
+        "difference": own - reference,
         "p": p,
     }

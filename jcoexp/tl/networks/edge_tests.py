@@ -1,17 +1,19 @@
 """What the tests of edges share: their defaults, their units and their tables."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 
+from jcoexp._adata.places import read_places
 from jcoexp._adata.record import is_record, open_record, slot
-from jcoexp.cssn import Expression
-from jcoexp.cssn.testing.patches import Scatter, Units
-from jcoexp.devices import Backend, require_memory, row_spans
+from jcoexp._adata.samples import Samples
+from jcoexp._adata.tissues import Prepared
+from jcoexp.cssn.testing.scatter import Units
+from jcoexp.devices import require_memory
 from jcoexp.errors import InputError
 from jcoexp.options.cssn import TissueOptions
 from jcoexp.options.edges import VariableEdgeOptions
@@ -23,6 +25,8 @@ RIVALS = [
     {"neighbourhood", "m_info", "radius"},
 ]
 """Giving one option of a set drops what a fit says of them all."""
+NOT_INHERITED = {"device", "memory_gb", "n_top_genes", "method"}
+"""The paper has no tests, and on its log2(1 + CPM) a change of level would pass for rewiring."""
 
 
 def inheriting[S: VariableEdgeOptions](
@@ -36,7 +40,7 @@ def inheriting[S: VariableEdgeOptions](
     inherited = {"cell_type_key": None} | {
         name: value.item() if isinstance(value, np.generic) else value
         for name, value in record["settings"].items()
-        if name in TissueOptions.model_fields and name not in {"device", "memory_gb", "n_top_genes"}
+        if name in TissueOptions.model_fields and name not in NOT_INHERITED
     }
     genes = slot(adata, "var", f"{key}_gene", "cssn").to_numpy() >= 0
     by_total = record["normalization"] != "none" and "size_factor_key" not in {*inherited, *options}
@@ -56,47 +60,29 @@ def inheriting[S: VariableEdgeOptions](
     return model.parse({k: v for k, v in inherited.items() if k not in dropped} | dict(options))
 
 
-def units_of(
-    expression: Expression,
-    groups: np.ndarray,
-    slices: np.ndarray,
-    coordinates: np.ndarray,
-    draw: np.ndarray,
-    backend: Backend,
-) -> Units:
-    """The units within ``groups`` of cells."""
-    n_cells, n_genes = expression.values.shape
-    subject = f"The tests of {n_genes:,} genes in {n_cells:,} cells"
-    require_memory(12 * n_cells * n_genes + 100 * n_genes**2, subject, "Pass genes or n_top_genes.")
-    values, cells = np.empty((n_cells, n_genes), np.float32), np.arange(n_cells)
-
-    def read(part: slice) -> None:
-        values[part] = expression.standardized(cells[part], backend)
-
-    backend.each(read, row_spans(values, values=2**19), "Reading")
-    terms, shares = expression.cells, expression.shares()
-    depth: Any = terms.depth if terms.size is None else terms.size
-    return Units.of(values, groups, slices, coordinates, depth, shares, draw)
+def units_of(prepared: Prepared, groups: np.ndarray, coordinates: np.ndarray | None) -> Units:
+    """The units within ``groups`` of cells: neighbours, or with no coordinates cells drawn by lot."""
+    n_genes = len(prepared.genes)
+    require_memory(100 * n_genes**2, f"The tests of {n_genes:,} genes", "Pass genes or n_top_genes.")
+    places = prepared.draw[:, None] if coordinates is None else coordinates
+    return Units.from_groups(prepared.values, groups, places)
 
 
-def over_pairs(test: Callable[[Scatter], Any], units: Units, backend: Backend) -> np.ndarray:
-    """Rows × pairs: what ``test`` finds for every pair."""
-    strips = backend.map(
-        lambda strip: np.array(test(units.scatter(strip))), units.strips(), "Pairs"
-    )
-    return np.concatenate(list(strips), axis=1)
+def optional_places(adata: ad.AnnData, key: str, samples: Samples) -> np.ndarray | None:
+    """The cells' coordinates, or None if the data are not spatial."""
+    return None if key == "spatial" and key not in adata.obsm else read_places(adata, key, samples)
 
 
-def pair_table(
-    genes: pd.Index, columns: dict[str, np.ndarray], effect: str, max_q: float
-) -> pd.DataFrame:
-    """A row a pair with ``columns`` and the q of their ``p``, the most significant first."""
+def pair_table(genes: pd.Index, columns: dict[str, np.ndarray], max_q: float) -> pd.DataFrame:
+    """A row a pair with ``columns`` and the q of their ``p``."""
     first, second = np.triu_indices(len(genes), 1)
-    names = {"gene_a": first, "gene_b": second}
-    table = pd.DataFrame(
-        {k: pd.Categorical.from_codes(v, genes) for k, v in names.items()} | columns
-    )
-    table["q"] = adjusted(table["p"])
-    table = table.iloc[np.lexsort((-table[effect].abs(), table["p"]))]
-    table = table[~(table["q"] > max_q)].reset_index(drop=True)
-    return table.astype(dict.fromkeys(names, genes.dtype))
+    q = adjusted(columns["p"])
+    kept = ~(q > max_q)
+    names = {"gene_a": genes[first[kept]], "gene_b": genes[second[kept]]}
+    return pd.DataFrame(names | {name: each[kept] for name, each in (columns | {"q": q}).items()})
+
+
+def by_evidence(table: pd.DataFrame, effect: str) -> pd.DataFrame:
+    """The rows by q, then by p, then by the size of the ``effect``."""
+    order = np.lexsort((-table[effect].abs(), table["p"], table["q"]))
+    return table.iloc[order].reset_index(drop=True)
