@@ -26,7 +26,7 @@ log = logging.getLogger("jcoexp")
 
 NAMES: dict[Any, str] = {as_given: "none", cpm: "log2(1 + CPM)", residuals: "Pearson residuals"}
 MOST_COVARIATES = 100
-PATCH_SIZE = 24
+
 
 
 def choose_normalizer(values: Values, settings: TissueOptions) -> Part:
@@ -121,7 +121,7 @@ def normalized(
 def _detrended(source: Source, cells: Cells, model: Normalization) -> tuple[Cells, Normalization]:
     """Values less their trends or, if those are to stay, less the mean of each type and slice."""
     if "trend" in source.adjust and source.coordinates is not None:
-        return without_trends(source, cells, model, PATCH_SIZE)
+        return without_trends(source, cells, model, residuals.__kwdefaults__["patch_size"])  # type: ignore[index]
     nowhere = replace(source, coordinates=np.zeros((len(source.types), 1)))
     return without_trends(nowhere, cells, model, len(source.types))
 

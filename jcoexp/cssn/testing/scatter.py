@@ -7,7 +7,7 @@ For values that are not counts the response is the standard deviation, and the r
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from math import isqrt
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ MIN_SPREAD = 0.3
 OUTLYING = 8.0
 """A unit's variance is at least its squared departure ÷ this, so no one unit makes a finding."""
 DRIFT = 0.5
-"""The total's effect on a correlation changes with the panel's make-up, by about this share of itself."""
+"""What a total or a trend adds to a correlation changes over a slice, by about this share of itself."""
 ARRAYS_A_TILE = 16
 """About how many arrays of units × pairs a test holds at once."""
 
@@ -47,6 +47,9 @@ class Sums(NamedTuple):
     squares: Float[Array, "*units genes"]
     gene_weights: Float[Array, "*units genes"]
     response: Float[Array, "*units genes"] | None
+    trend: Float[Array, "*units 3 genes"]
+    """Σ s², Σ s t and Σ t², for the trend t that was taken from x."""
+    n_cells: Float[Array, "*units 1"]
 
 
 class Scatter(NamedTuple):
@@ -61,7 +64,7 @@ class Scatter(NamedTuple):
     """The variance of the products if the genes are independent."""
     freedom: Float[Array, "units 1"]
     drift: Float[Array, " pairs"]
-    """The variance among cells that a small panel's total may give each pair's correlation."""
+    """The variance among cells that a small panel's total, and trends, may give each correlation."""
     self_normalized: Float[Array, ""]
     """1 if the exposure is the values' own spread, which makes a strong correlation more precise."""
 
@@ -120,7 +123,26 @@ def tile_sums(
         response = kept @ (s * values * (x - normalized(values - 1)))
     z, w = s * x, jnp.sqrt(kept)[:, None] * s**2
     pairs = (each[:, :half].T @ each[:, half:] for each in (z, w))
-    return Sums(*pairs, (z**2).sum(axis=0), kept @ s**2, response), None  # type: ignore
+    taken = replace(model, trend=None)(values, terms) - model(values, terms)
+    trend = jnp.where(used[None], jnp.stack([s**2, s * taken, taken**2]), 0).sum(axis=1)
+    by_gene = (z**2).sum(axis=0), kept @ s**2, response, trend, used.sum(axis=0, dtype=x.dtype)
+    return Sums(*pairs, *by_gene), None  # type: ignore
+
+
+def leftover_trend(
+    sums: Sums, variance: Float[Array, "units genes"], freedom: Float[Array, "units 1"]
+) -> Float[Array, " genes"]:
+    """The share of each gene's variance that its trend still has within patches.
+
+    A smooth trend's variance grows with area, so this is (F − 1) ÷ a patch's cells, for the ratio
+    F of the variance between a unit's patches to that within them.
+    """
+    weight, total, squares = sums.trend.swapaxes(0, 1)
+    n_patches = sums.n_cells - freedom
+    between = (n_patches > 1.5) * (squares - total**2 / (weight + 1e-12))
+    chance = jnp.maximum(n_patches - 1, 0) * variance
+    ratio = between.sum(axis=0) / (chance.sum(axis=0) + 1e-6)
+    return jnp.maximum(ratio - 1, 0) * n_patches.sum() / sums.n_cells.sum()
 
 
 @compiled
@@ -147,7 +169,8 @@ def tile_scatter(
         measured = outer(jnp.sqrt(sums.squares)).sum(axis=0)
         exposure *= (measured / (exposure.sum(axis=0) + 1e-12))[None]
     own = jnp.asarray(sums.response is None, products.dtype)
-    return Scatter(products, exposure, noise, freedom, outer(DRIFT * shares), own)
+    drift = outer(DRIFT * shares) + outer(DRIFT * leftover_trend(sums, variance, freedom))
+    return Scatter(products, exposure, noise, freedom, drift, own)
 
 
 @dataclass(frozen=True)
