@@ -9,13 +9,25 @@ from jcoexp.options.analyses import UseOptions
 from jcoexp.options.cssn import TissueOptions
 
 
-class VariableEdgeOptions(TissueOptions):
+class PairOptions(TissueOptions):
+    """Options of the analyses of pairs that need no fit."""
+
+    key: str = "cssn"
+    """The stored networks, if there are any, whose genes and settings are the defaults."""
+
+
+class DepthFreeOptions(PairOptions):
+    """Options of ``jx.tl.depth_free_correlation``."""
+
+    groupby: str | None = None
+    """The obs column of groups that each get their own correlation."""
+
+
+class VariableEdgeOptions(PairOptions):
     """Options of ``jx.tl.variable_edges``."""
 
     max_q: Annotated[float, Field(gt=0, le=1)] = 1.0
     """Keep only the pairs whose adjusted p-value is at most this."""
-    key: str = "cssn"
-    """The stored networks, if there are any, whose genes and settings are the defaults."""
 
 
 class DifferentialEdgeOptions(VariableEdgeOptions, coerce_numbers_to_str=True):

@@ -9,6 +9,7 @@ _MODULES = {
     "networks.validation": ["cssn_held_out", "cssn_recovered_difference"],
     "networks.edge_variation": ["variable_edges"],
     "networks.edge_differences": ["differential_edges"],
+    "networks.edge_correlation": ["depth_free_correlation"],
     "networks.connectivity": ["module_connectivity"],
     "networks.baselines": ["cts", "wgcna", "csn"],
     "networks.degrees": ["variable_degree", "hubs"],

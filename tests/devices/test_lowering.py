@@ -43,7 +43,8 @@ def tour():
         replace(Backend.of(), memory=10**6),
     )
     list(blocks.map(lambda rows, values: values, ""))
-    jx.tl.variable_edges(tissue)
+    jx.tl.variable_edges(tissue), jx.tl.depth_free_correlation(tissue)
+    jx.tl.differential_edges(tissue, "cell_type", group="type1")
     jx.tl.module_connectivity(tissue, {"first": list(tissue.var_names[:5])})
     jx.tl.csn(tissue).degree()
     jx.tl.wgcna(tissue)

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy import special
 
-from jcoexp.cssn.testing.scatter import Scatter, totals
+from jcoexp.cssn.testing.scatter import PRIOR_VARIANCE, Scatter, totals
 from jcoexp.devices import compiled
 
 MOST_PRIOR_FREEDOM = 50.0
@@ -44,14 +44,15 @@ def difference(
     variance = scatter.departures(blocks, (own + reference)[None] / 2)[1]
     # Where a gene does not vary its correlation is not known to be zero, but unknown.
     variance = (totals(variance, blocks) + 1e-9) / (totals(scatter.exposure, blocks) ** 2 + 1e-12)
-    variance = jnp.minimum(variance, 1e3)
+    variance = jnp.minimum(variance, PRIOR_VARIANCE)
     signs = (sides[0] - sides[1])[:, None]
     residual = signs * (correlation - sides.T @ jnp.stack([own, reference]))
     observed = (totals(residual, replicates) ** 2).sum(axis=0)
     expected = (sides - shares).sum(axis=0) @ variance
     sampling = (shares**2).sum(axis=0) @ variance
     drift = 4 * scatter.drift  # two sides lie two deviations apart
-    return own, reference, own - reference, sampling, observed / (expected + 1e-12), drift
+    ratio = (sampling < 1) * observed / (expected + 1e-12)  # an unknown pair informs no prior
+    return own, reference, own - reference, sampling, ratio, drift
 
 
 def p_of_cells(found: Difference) -> np.ndarray:

@@ -33,6 +33,8 @@ OUTLYING = 8.0
 """A unit's variance is at least its squared departure ÷ this, so no one unit makes a finding."""
 DRIFT = 0.5
 """What a total or a trend adds to a correlation changes over a slice, by about this share of itself."""
+PRIOR_VARIANCE = 100.0
+"""Of a correlation. It keeps the ratio finite where a gene has next to no counts."""
 ARRAYS_A_TILE = 16
 """About how many arrays of units × pairs a test holds at once."""
 
@@ -70,7 +72,8 @@ class Scatter(NamedTuple):
 
     def correlation(self, groups: Int[Array, " units"]) -> Float[Array, "units pairs"]:
         """A row for each group, given each unit's; 0 where a gene does not vary."""
-        return totals(self.products, groups) / (totals(self.exposure, groups) + 1e-12)
+        products, exposure, noise = (totals(each, groups) for each in self[:3])
+        return products * exposure / (exposure**2 + noise / PRIOR_VARIANCE + 1e-12)
 
     def departures(self, groups: Int[Array, " units"], null: Array) -> tuple[Array, Array]:
         """Each unit's products less what its group predicts, and their variance.

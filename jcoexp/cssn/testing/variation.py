@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -102,7 +103,9 @@ def variation(scatter: Scatter, design: Design) -> tuple[Array, Float[Array, "4 
     information = (scatter.exposure**2 * scale).sum(axis=0)
     for basis in design.bases:
         explained, mean = ((basis.T @ departure) ** 2).sum(axis=0), (basis**2).sum(axis=1) @ variance
-        half_variance = (((basis @ basis.T) ** 2 @ variance) * variance).sum(axis=0)
+        # Fused with the sum, this product gives results that differ from run to run (JAX 0.12, CPU).
+        overlap = jax.lax.optimization_barrier((basis @ basis.T) ** 2 @ variance)
+        half_variance = (overlap * variance).sum(axis=0)
         tests.append((explained, mean, half_variance, information))
     return overall, jnp.array(tests)
 

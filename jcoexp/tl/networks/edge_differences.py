@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from jcoexp._adata.columns import Labels, labels, require_key
-from jcoexp._adata.samples import Samples, read_replicates
 from jcoexp._adata.tissues import prepare, read_types
 from jcoexp.cssn.testing.differences import Difference, difference, p_of_cells, p_of_samples
 from jcoexp.cssn.testing.features import type_slices
@@ -17,7 +16,7 @@ from jcoexp.errors import InputError, listing
 from jcoexp.options import takes
 from jcoexp.options.edges import DifferentialEdgeOptions
 from jcoexp.progress import backend_for
-from jcoexp.tl.networks.edge_tests import by_evidence, inheriting, optional_places, pair_table, units_of
+from jcoexp.tl.networks.edge_tests import by_evidence, inheriting, pair_table, samples_and_places, units_of
 
 log = logging.getLogger("jcoexp")
 
@@ -61,8 +60,8 @@ def differential_edges(
     given = options if groupby is None else options | {"groupby": groupby}
     settings = inheriting(adata, DifferentialEdgeOptions, given)
     backend, groups = backend_for(settings), labels(adata.obs, settings.groupby, "groupby")
-    comparisons, replicates = _comparisons(groups, settings), _samples(adata, groups, settings)
-    samples, places = replicates.codes, optional_places(adata, settings.spatial_key, replicates)
+    comparisons = _comparisons(groups, settings)
+    samples, places = samples_and_places(adata, settings, groups)
     # Each group is normalised as a slice of its own, so that its means do not enter the test.
     types, slices = read_types(adata, settings.cell_type_key).codes, type_slices(groups.codes, samples)
     prepared = prepare(adata, settings, types, slices, backend, coordinates=places, local=True)
@@ -112,12 +111,6 @@ def _comparisons(groups: Labels, settings: DifferentialEdgeOptions) -> list[tupl
     return [
         (name, reference) for name in groups.names if name != reference and group in {None, name}
     ]
-
-
-def _samples(adata: ad.AnnData, groups: Labels, settings: DifferentialEdgeOptions) -> Samples:
-    if settings.one_slice and settings.sample_key is None:
-        return Samples.single(adata.n_obs)
-    return read_replicates(adata, settings.sample_key, groups, settings.groupby)
 
 
 def _design(units: Units, sides: tuple[np.ndarray, ...], samples: np.ndarray) -> Design | None:

@@ -8,15 +8,16 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
+from jcoexp._adata.columns import Labels
 from jcoexp._adata.places import read_places
 from jcoexp._adata.record import is_record, open_record, slot
-from jcoexp._adata.samples import Samples
+from jcoexp._adata.samples import Samples, read_replicates
 from jcoexp._adata.tissues import Prepared
 from jcoexp.cssn.testing.scatter import Units
 from jcoexp.devices import require_memory
 from jcoexp.errors import InputError
 from jcoexp.options.cssn import TissueOptions
-from jcoexp.options.edges import VariableEdgeOptions
+from jcoexp.options.edges import DepthFreeOptions, DifferentialEdgeOptions, PairOptions
 from jcoexp.tl.significance import adjusted
 
 RIVALS = [
@@ -29,7 +30,7 @@ NOT_INHERITED = {"device", "memory_gb", "n_top_genes", "method"}
 """The paper has no tests, and on its log2(1 + CPM) a change of level would pass for rewiring."""
 
 
-def inheriting[S: VariableEdgeOptions](
+def inheriting[S: PairOptions](
     adata: ad.AnnData, model: type[S], options: Mapping[str, Any]
 ) -> S:
     """``options``, with the settings of the stored networks for defaults if there are any."""
@@ -68,9 +69,17 @@ def units_of(prepared: Prepared, groups: np.ndarray, coordinates: np.ndarray | N
     return Units.from_groups(prepared.values, groups, places)
 
 
-def optional_places(adata: ad.AnnData, key: str, samples: Samples) -> np.ndarray | None:
-    """The cells' coordinates, or None if the data are not spatial."""
-    return None if key == "spatial" and key not in adata.obsm else read_places(adata, key, samples)
+def samples_and_places(
+    adata: ad.AnnData, settings: DifferentialEdgeOptions | DepthFreeOptions, groups: Labels
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each cell's sample, and its coordinates if the data are spatial."""
+    if settings.one_slice and settings.sample_key is None:
+        samples = Samples.single(adata.n_obs)
+    else:
+        samples = read_replicates(adata, settings.sample_key, groups, settings.groupby or "")
+    key = settings.spatial_key
+    spatial = key != "spatial" or key in adata.obsm
+    return samples.codes, read_places(adata, key, samples) if spatial else None
 
 
 def pair_table(genes: pd.Index, columns: dict[str, np.ndarray], max_q: float) -> pd.DataFrame:
