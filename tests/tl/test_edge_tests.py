@@ -171,3 +171,75 @@ def test_a_module_of_a_third_of_a_small_panel_is_found():
     inside = found["gene_b"].isin(adata.var_names[:10])
     assert inside.sum() == 45
     assert (~inside).sum() <= 5
+
+
+def wired_counts(level, wiring, seed=0):
+    """Two types, whose first ten of 40 genes have these log means and correlations of log rates."""
+    adata, rng = jx.simulate.null_tissue(n_cells=2400, n_types=2), np.random.default_rng(seed)
+    types = adata.obs["cell_type"].cat.codes.to_numpy()[:, None]
+    shared, logs = np.array(wiring)[types], rng.normal(size=adata.shape)
+    logs[:, :10] = (1 - shared) ** 0.5 * logs[:, :10] + shared**0.5 * rng.normal(size=(2400, 1))
+    logs = 0.6 * logs + np.where(np.arange(40) < 10, np.array(level)[types], 1.5)
+    adata.obs["depth"] = rng.lognormal(0, 0.4, 2400)
+    adata.X = rng.poisson(adata.obs[["depth"]].to_numpy() * np.exp(logs)).astype(np.float32)
+    return adata
+
+
+@pytest.mark.parametrize(("wiring", "fewest", "most"), [((0.6, 0.6), 0, 1), ((0.8, 0), 40, 48)])
+def test_a_change_of_level_is_not_rewiring(wiring, fewest, most):
+    adata = wired_counts((0, 1.5), wiring)
+    for table in (jx.tl.variable_edges(adata), jx.tl.differential_edges(adata, "cell_type")):
+        assert fewest <= (table["q"] < 0.05).sum() <= most
+
+
+def test_the_order_of_cells_and_the_memory_budget_change_nothing():
+    adata = wired_counts((0, 1.5), (0.8, 0))
+    shuffled = adata[np.random.default_rng(0).permutation(adata.n_obs)].copy()
+    whole, tiled = (
+        jx.tl.variable_edges(each, memory_gb=memory).set_index(["gene_a", "gene_b"]).sort_index()
+        for each, memory in ((adata, 1), (shuffled, 0.005))
+    )
+    pd.testing.assert_frame_equal(whole, tiled, atol=2e-3)
+
+
+def test_the_strongest_finding_of_any_comparison_comes_first(tmp_path, capsys):
+    adata = jx.simulate.null_tissue(n_cells=2400)
+    last = (adata.obs["cell_type"] == "type4").to_numpy()
+    adata.X[last, 1] += adata.X[last, 0]
+    table = jx.tl.differential_edges(adata, "cell_type")
+    assert table["q"].is_monotonic_increasing
+    jx.write(adata, tmp_path / "in.h5ad")
+    assert main(["differential-edges", str(tmp_path / "in.h5ad"), "--groupby", "cell_type"]) == 0
+    assert capsys.readouterr().out.splitlines()[1].split()[:4] == ["type4", "rest", "gene1", "gene2"]
+
+
+def cs_core(counts, depth):
+    """The iteratively reweighted least squares of Su et al. (2023)."""
+    depth = depth[:, None]
+    mean = (depth * counts).sum(axis=0) / (depth**2).sum()
+    variance = (depth**2 * ((counts - depth * mean) ** 2 - depth * mean)).sum(axis=0) / (depth**4).sum()
+    for _ in range(10):
+        expected = depth * mean
+        weight = 1 / (expected + expected**2 * np.median(variance / mean**2))
+        mean = (weight * depth * counts).sum(axis=0) / (weight * depth**2).sum(axis=0)
+        excess = (counts - depth * mean) ** 2 - depth * mean
+        variance = (weight**2 * depth**2 * excess).sum(axis=0) / (weight**2 * depth**4).sum(axis=0)
+    scaled, weight = weight * depth * (counts - depth * mean), weight * depth**2
+    deviation = np.sqrt(np.where(variance > 0, variance, np.nan))
+    return np.clip(scaled.T @ scaled / (weight.T @ weight) / np.outer(deviation, deviation), -1, 1)
+
+
+def test_the_depth_free_correlation_is_that_of_the_rates_and_of_cs_core():
+    adata, above = wired_counts((0, 1.5), (0.6, 0.6)), np.triu_indices(40, 1)
+    adjusted = jx.tl.depth_free_correlation(adata, "cell_type", size_factor_key="depth")
+    plain = jx.tl.depth_free_correlation(adata, "cell_type", size_factor_key="depth", adjust="none")
+    for name, cells in adata.obs.groupby("cell_type").indices.items():
+        oracle = cs_core(adata.X[cells].astype(float), adata.obs["depth"].to_numpy()[cells])
+        assert np.abs(plain.loc[name].to_numpy() - oracle)[above].max() < 0.03
+        module = adjusted.loc[name].to_numpy()[np.triu_indices(10, 1)]
+        assert module.mean() == pytest.approx(np.expm1(0.6 * 0.36) / np.expm1(0.36), abs=0.06)
+
+
+def test_the_depth_free_correlation_needs_counts(planted):
+    with pytest.raises(jx.InputError, match="needs counts"):
+        jx.tl.depth_free_correlation(planted, sample_key="sample")
