@@ -12,7 +12,15 @@ from jcoexp._adata.covariates import Covariates
 from jcoexp._adata.matrices import Linked
 from jcoexp._adata.values import Values, not_counts, size_factors
 from jcoexp.cssn import METHODS, NORMALIZERS, Expression
-from jcoexp.cssn.normalize import Cells, Normalization, Source, as_given, cpm, residuals, standardized
+from jcoexp.cssn.normalize import (
+    Cells,
+    Normalization,
+    Source,
+    as_given,
+    cpm,
+    residuals,
+    standardized,
+)
 from jcoexp.cssn.normalize.fitting import without_trends
 from jcoexp.cssn.sampling import Sample
 from jcoexp.cssn.testing.features import type_slices
@@ -26,7 +34,6 @@ log = logging.getLogger("jcoexp")
 
 NAMES: dict[Any, str] = {as_given: "none", cpm: "log2(1 + CPM)", residuals: "Pearson residuals"}
 MOST_COVARIATES = 100
-
 
 
 def choose_normalizer(values: Values, settings: TissueOptions) -> Part:

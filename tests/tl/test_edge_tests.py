@@ -210,14 +210,21 @@ def test_the_strongest_finding_of_any_comparison_comes_first(tmp_path, capsys):
     assert table["q"].is_monotonic_increasing
     jx.write(adata, tmp_path / "in.h5ad")
     assert main(["differential-edges", str(tmp_path / "in.h5ad"), "--groupby", "cell_type"]) == 0
-    assert capsys.readouterr().out.splitlines()[1].split()[:4] == ["type4", "rest", "gene1", "gene2"]
+    assert capsys.readouterr().out.splitlines()[1].split()[:4] == [
+        "type4",
+        "rest",
+        "gene1",
+        "gene2",
+    ]
 
 
 def cs_core(counts, depth):
     """The iteratively reweighted least squares of Su et al. (2023)."""
     depth = depth[:, None]
     mean = (depth * counts).sum(axis=0) / (depth**2).sum()
-    variance = (depth**2 * ((counts - depth * mean) ** 2 - depth * mean)).sum(axis=0) / (depth**4).sum()
+    variance = (depth**2 * ((counts - depth * mean) ** 2 - depth * mean)).sum(axis=0) / (
+        depth**4
+    ).sum()
     for _ in range(10):
         expected = depth * mean
         weight = 1 / (expected + expected**2 * np.median(variance / mean**2))

@@ -15,7 +15,7 @@ from jcoexp.cssn.normalize.contamination import fit_mixtures, flat_background, f
 from jcoexp.cssn.normalize.expression import Cells, Normalization, normalize_block
 from jcoexp.cssn.normalize.patches import find_patches
 from jcoexp.cssn.sampling import Sample
-from jcoexp.devices import Blocks, Segments, bucket, compiled, pad_rows, reduce
+from jcoexp.devices import Blocks, Segments, bucket, compiled, reduce
 
 FEWEST_SOURCE_CELLS = 20
 """The rates of a smaller type are too uncertain to judge the others by."""

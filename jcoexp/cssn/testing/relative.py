@@ -37,7 +37,9 @@ def relative_correlation(values: Streamed, groups: np.ndarray) -> np.ndarray:
     """
     expression, n_groups = values.expression, int(groups.max()) + 1
     given = (expression.cells, kept_freedom(expression)), expression.normalization
-    sums = reduce(relative_sums, values.blocks, *given, by=groups, n_groups=n_groups, label="Products")[0]
+    sums = reduce(
+        relative_sums, values.blocks, *given, by=groups, n_groups=n_groups, label="Products"
+    )[0]
     covariance = sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan)
     variance = np.diagonal(covariance, axis1=1, axis2=2)
     deviation = np.sqrt(np.where(variance > 0, variance, np.nan))

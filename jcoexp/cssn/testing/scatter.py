@@ -32,7 +32,7 @@ MIN_SPREAD = 0.3
 OUTLYING = 8.0
 """A unit's variance is at least its squared departure ÷ this, so no one unit makes a finding."""
 DRIFT = 0.5
-"""What a total or a trend adds to a correlation changes over a slice, by about this share of itself."""
+"""What an artefact adds to a correlation is known, and constant, only to about this share of itself."""
 PRIOR_VARIANCE = 100.0
 """Of a correlation. It keeps the ratio finite where a gene has next to no counts."""
 ARRAYS_A_TILE = 16
@@ -51,6 +51,8 @@ class Sums(NamedTuple):
     response: Float[Array, "*units genes"] | None
     trend: Float[Array, "*units 3 genes"]
     """Σ s², Σ s t and Σ t², for the trend t that was taken from x."""
+    contamination: Float[Array, "*units genes"]
+    """Σ c², for what the foreign shares took from x."""
     n_cells: Float[Array, "*units 1"]
 
 
@@ -66,7 +68,7 @@ class Scatter(NamedTuple):
     """The variance of the products if the genes are independent."""
     freedom: Float[Array, "units 1"]
     drift: Float[Array, " pairs"]
-    """The variance among cells that a small panel's total, and trends, may give each correlation."""
+    """The variance among cells that the total, trends and contamination may give each correlation."""
     self_normalized: Float[Array, ""]
     """1 if the exposure is the values' own spread, which makes a strong correlation more precise."""
 
@@ -85,8 +87,12 @@ class Scatter(NamedTuple):
         variance = used * self.noise * jnp.maximum(1 - self.self_normalized * null**2, 0.1) ** 2
         # Tails that are heavy in both genes at once make the products vary more than this.
         kept = 1 - self.freedom / (totals(self.freedom, groups)[groups] + 1e-12)
-        ratio = (departure**2).sum(axis=0) / (jnp.maximum(kept, 1e-3) * variance + 1e-20).sum(axis=0)
-        return departure, jnp.maximum(variance * jnp.maximum(ratio, 1)[None], departure**2 / OUTLYING)
+        ratio = (departure**2).sum(axis=0) / (jnp.maximum(kept, 1e-3) * variance + 1e-20).sum(
+            axis=0
+        )
+        return departure, jnp.maximum(
+            variance * jnp.maximum(ratio, 1)[None], departure**2 / OUTLYING
+        )
 
 
 def totals(values: Float[Array, "units columns"], groups: Int[Array, " units"]) -> Array:
@@ -126,10 +132,12 @@ def tile_sums(
         response = kept @ (s * values * (x - normalized(values - 1)))
     z, w = s * x, jnp.sqrt(kept)[:, None] * s**2
     pairs = (each[:, :half].T @ each[:, half:] for each in (z, w))
-    taken = replace(model, trend=None)(values, terms) - model(values, terms)
+    whole = model(values, terms)
+    taken = replace(model, trend=None)(values, terms) - whole
     trend = jnp.where(used[None], jnp.stack([s**2, s * taken, taken**2]), 0).sum(axis=1)
-    by_gene = (z**2).sum(axis=0), kept @ s**2, response, trend, used.sum(axis=0, dtype=x.dtype)
-    return Sums(*pairs, *by_gene), None  # type: ignore
+    foreign = jnp.where(used, model(values, terms._replace(foreign=None)) - whole, 0)
+    by_gene = (z**2).sum(axis=0), kept @ s**2, response, trend, (foreign**2).sum(axis=0)
+    return Sums(*pairs, *by_gene, used.sum(axis=0, dtype=x.dtype)), None  # type: ignore
 
 
 def leftover_trend(
@@ -172,7 +180,9 @@ def tile_scatter(
         measured = outer(jnp.sqrt(sums.squares)).sum(axis=0)
         exposure *= (measured / (exposure.sum(axis=0) + 1e-12))[None]
     own = jnp.asarray(sums.response is None, products.dtype)
-    drift = outer(DRIFT * shares) + outer(DRIFT * leftover_trend(sums, variance, freedom))
+    contamination = jnp.minimum(sums.contamination.sum(axis=0) / sums.n_cells.sum(), 1)
+    errors = jnp.stack([shares, leftover_trend(sums, variance, freedom), contamination])
+    drift = outer(DRIFT * errors).sum(axis=0)
     return Scatter(products, exposure, noise, freedom, drift, own)
 
 
@@ -237,7 +247,9 @@ class Units:
             shared = backend.on_first((self.expression.normalization.of_genes(genes), genes))
             sums = reduce(tile_sums, self.blocks, cells, *shared, by=unit, n_groups=len(freedom))[0]
             with backend.active():
-                tile = np.array(test(tile_scatter(sums, *backend.cast((groups, freedom, shares[genes])))))
+                tile = np.array(
+                    test(tile_scatter(sums, *backend.cast((groups, freedom, shares[genes]))))
+                )
             if found is None:
                 found = np.empty((len(tile), n_genes * (n_genes - 1) // 2))
             a, b = np.repeat(rows, len(columns)), np.tile(columns, len(rows))

@@ -102,7 +102,10 @@ def variation(scatter: Scatter, design: Design) -> tuple[Array, Float[Array, "4 
     departure, variance = departure * jnp.sqrt(scale), variance * scale
     information = (scatter.exposure**2 * scale).sum(axis=0)
     for basis in design.bases:
-        explained, mean = ((basis.T @ departure) ** 2).sum(axis=0), (basis**2).sum(axis=1) @ variance
+        explained, mean = (
+            ((basis.T @ departure) ** 2).sum(axis=0),
+            (basis**2).sum(axis=1) @ variance,
+        )
         # Fused with the sum, this product gives results that differ from run to run (JAX 0.12, CPU).
         overlap = jax.lax.optimization_barrier((basis @ basis.T) ** 2 @ variance)
         half_variance = (overlap * variance).sum(axis=0)

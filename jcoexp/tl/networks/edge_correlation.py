@@ -53,7 +53,10 @@ def depth_free_correlation(
     everyone = Labels(np.zeros(adata.n_obs, np.int32), ["all"])
     groups = everyone if groupby is None else labels(adata.obs, groupby, "groupby")
     samples, places = samples_and_places(adata, settings, groups)
-    types, slices = read_types(adata, settings.cell_type_key).codes, type_slices(groups.codes, samples)
+    types, slices = (
+        read_types(adata, settings.cell_type_key).codes,
+        type_slices(groups.codes, samples),
+    )
     prepared = prepare(adata, settings, types, slices, backend_for(settings), coordinates=places)
     genes = adata.var_names[prepared.genes]
     require_memory(

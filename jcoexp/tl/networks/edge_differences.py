@@ -16,7 +16,13 @@ from jcoexp.errors import InputError, listing
 from jcoexp.options import takes
 from jcoexp.options.edges import DifferentialEdgeOptions
 from jcoexp.progress import backend_for
-from jcoexp.tl.networks.edge_tests import by_evidence, inheriting, pair_table, samples_and_places, units_of
+from jcoexp.tl.networks.edge_tests import (
+    by_evidence,
+    inheriting,
+    pair_table,
+    samples_and_places,
+    units_of,
+)
 
 log = logging.getLogger("jcoexp")
 
@@ -63,7 +69,10 @@ def differential_edges(
     comparisons = _comparisons(groups, settings)
     samples, places = samples_and_places(adata, settings, groups)
     # Each group is normalised as a slice of its own, so that its means do not enter the test.
-    types, slices = read_types(adata, settings.cell_type_key).codes, type_slices(groups.codes, samples)
+    types, slices = (
+        read_types(adata, settings.cell_type_key).codes,
+        type_slices(groups.codes, samples),
+    )
     prepared = prepare(adata, settings, types, slices, backend, coordinates=places, local=True)
     units = units_of(prepared, type_slices(types, slices), places)
     group, sample = units.label(groups.codes), np.maximum(units.label(samples), 0)

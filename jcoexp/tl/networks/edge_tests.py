@@ -30,9 +30,7 @@ NOT_INHERITED = {"device", "memory_gb", "n_top_genes", "method"}
 """The paper has no tests, and on its log2(1 + CPM) a change of level would pass for rewiring."""
 
 
-def inheriting[S: PairOptions](
-    adata: ad.AnnData, model: type[S], options: Mapping[str, Any]
-) -> S:
+def inheriting[S: PairOptions](adata: ad.AnnData, model: type[S], options: Mapping[str, Any]) -> S:
     """``options``, with the settings of the stored networks for defaults if there are any."""
     key = model.parse(options).key
     if "key" not in options and not is_record(adata.uns.get(key), "cssn"):
@@ -64,7 +62,9 @@ def inheriting[S: PairOptions](
 def units_of(prepared: Prepared, groups: np.ndarray, coordinates: np.ndarray | None) -> Units:
     """The units within ``groups`` of cells: neighbours, or with no coordinates cells drawn by lot."""
     n_genes = len(prepared.genes)
-    require_memory(100 * n_genes**2, f"The tests of {n_genes:,} genes", "Pass genes or n_top_genes.")
+    require_memory(
+        100 * n_genes**2, f"The tests of {n_genes:,} genes", "Pass genes or n_top_genes."
+    )
     places = prepared.draw[:, None] if coordinates is None else coordinates
     return Units.from_groups(prepared.values, groups, places)
 
