@@ -82,23 +82,6 @@ class Neighbourhoods:
             total += index.sizes(index.tree.data[probes]).mean() * len(index.cells)
         return total / len(self.slices)
 
-    def nearest(self, cells: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """For each of ``cells``, the nearest other cell of its slice in ``among``, or −1.
-
-        Of cells at one distance, the first in ``among`` is taken.
-        """
-        found = np.full(len(cells), -1)
-        for number in np.unique(self.slices[cells]):
-            asked, others = self.slices[cells] == number, among[self.slices[among] == number]
-            if len(others) > 1:
-                distance, near = _tree(self.coordinates[others]).query(
-                    self.coordinates[cells[asked]], min(len(others), 10)
-                )
-                distance[others[near] == cells[asked, None]] = np.inf
-                tied = distance <= TIE * distance.min(axis=1, keepdims=True)
-                found[asked] = others[np.where(tied, near, len(others)).min(axis=1)]
-        return found
-
     def composition(self, types: np.ndarray, backend: Backend) -> np.ndarray:
         """Cells × types: ω, the proportions of types among each cell's neighbours.
 

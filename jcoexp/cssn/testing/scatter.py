@@ -181,7 +181,8 @@ def tile_scatter(
         exposure *= (measured / (exposure.sum(axis=0) + 1e-12))[None]
     own = jnp.asarray(sums.response is None, products.dtype)
     contamination = jnp.minimum(sums.contamination.sum(axis=0) / sums.n_cells.sum(), 1)
-    errors = jnp.stack([shares, leftover_trend(sums, variance, freedom), contamination])
+    trend = leftover_trend(sums, variance, freedom) / 2  # two genes' gradients are seldom parallel
+    errors = jnp.stack([shares, trend, contamination])
     drift = outer(DRIFT * errors).sum(axis=0)
     return Scatter(products, exposure, noise, freedom, drift, own)
 
