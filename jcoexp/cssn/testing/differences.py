@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 from scipy import special
 
 from jcoexp.cssn.testing.scatter import PRIOR_VARIANCE, Scatter, totals
@@ -33,10 +33,12 @@ def difference(
     blocks: Int[Array, " units"],
     sides: Float[Array, "2 units"],
     replicates: Int[Array, " units"],
+    regions: Bool[Array, ""],
 ) -> tuple[Array, ...]:
     """The fields of a `Difference` between two ``sides``, which mark blocks of units.
 
     Each block counts alike. ``replicates`` has each block's sample, which paired blocks share.
+    Trends differ between ``regions`` of a sample; between whole samples they add to the scatter.
     """
     shares = sides / sides.sum(axis=1, keepdims=True)
     correlation = scatter.correlation(blocks)
@@ -50,7 +52,7 @@ def difference(
     observed = (totals(residual, replicates) ** 2).sum(axis=0)
     expected = (sides - shares).sum(axis=0) @ variance
     sampling = (shares**2).sum(axis=0) @ variance
-    drift = 4 * scatter.drift  # two sides lie two deviations apart
+    drift = 4 * (scatter.drift + regions * scatter.trend)  # two sides lie two deviations apart
     ratio = (sampling < 1) * observed / (expected + 1e-12)  # an unknown pair informs no prior
     return own, reference, own - reference, sampling, ratio, drift
 

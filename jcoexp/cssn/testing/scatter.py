@@ -68,7 +68,9 @@ class Scatter(NamedTuple):
     """The variance of the products if the genes are independent."""
     freedom: Float[Array, "units 1"]
     drift: Float[Array, " pairs"]
-    """The variance among cells that the total, trends and contamination may give each correlation."""
+    """The variance among cells that the total and contamination may give each correlation."""
+    trend: Float[Array, " pairs"]
+    """The same for trends within patches."""
     self_normalized: Float[Array, ""]
     """1 if the exposure is the values' own spread, which makes a strong correlation more precise."""
 
@@ -101,12 +103,11 @@ def totals(values: Float[Array, "units columns"], groups: Int[Array, " units"]) 
 
 
 def kept_freedom(expression: Expression) -> np.ndarray:
-    """Each cell's degree of freedom, less its share of those that its patch's trend took."""
+    """Each cell's degree of freedom, less its share of the one that its patch's trend took."""
     patch = expression.cells.patch
     if patch is None:
         return np.ones(len(expression.cells.type))
-    terms = getattr(expression.normalization, "trend_terms", 1)
-    return np.maximum(1 - terms / np.bincount(patch)[patch], 0)
+    return 1 - 1 / np.bincount(patch)[patch]
 
 
 @compiled
@@ -181,10 +182,10 @@ def tile_scatter(
         exposure *= (measured / (exposure.sum(axis=0) + 1e-12))[None]
     own = jnp.asarray(sums.response is None, products.dtype)
     contamination = jnp.minimum(sums.contamination.sum(axis=0) / sums.n_cells.sum(), 1)
-    trend = leftover_trend(sums, variance, freedom) / 2  # two genes' gradients are seldom parallel
-    errors = jnp.stack([shares, trend, contamination])
-    drift = outer(DRIFT * errors).sum(axis=0)
-    return Scatter(products, exposure, noise, freedom, drift, own)
+    drift = outer(DRIFT * shares) + outer(DRIFT * contamination)
+    # Two genes' gradients are seldom parallel, which halves their effect.
+    trend = outer(DRIFT / 2 * leftover_trend(sums, variance, freedom))
+    return Scatter(products, exposure, noise, freedom, drift, trend, own)
 
 
 @dataclass(frozen=True)

@@ -150,7 +150,7 @@ def _compare(
         n_blocks += len(used)
     paired = design.replicates == "paired samples"
     replicates = np.arange(len(samples)) % (len(design.first) if paired else n_blocks)
-    given = units.blocks.backend.cast((blocks, marks, replicates))
+    given = units.blocks.backend.cast((blocks, marks, replicates, design.replicates != "samples"))
     found = Difference(*units.over_pairs(lambda scatter: difference(scatter, *given)))
     if design.replicates.endswith("samples"):
         p = p_of_samples(found, len(design.first) - 1 if paired else n_blocks - 2)
