@@ -139,6 +139,8 @@ class Tissue(eqx.Module):
     @property
     def type_sizes(self) -> Float[Array, " types"]:
         """The observed cells of each type."""
+        if isinstance(self.values, Streamed):
+            return np.bincount(self.types, self.observed, self.n_types)  # type: ignore[return-value]
         return jax.ops.segment_sum(1.0 * self.observed, self.types, self.n_types)
 
     @property

@@ -10,6 +10,7 @@ _MODULES = {
     "networks.edge_variation": ["variable_edges"],
     "networks.edge_differences": ["differential_edges"],
     "networks.rewiring": ["rewiring"],
+    "networks.edge_correlation": ["depth_free_correlation"],
     "networks.connectivity": ["module_connectivity"],
     "networks.baselines": ["cts", "wgcna", "csn"],
     "networks.degrees": ["variable_degree", "hubs"],

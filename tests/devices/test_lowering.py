@@ -43,8 +43,9 @@ def tour():
         replace(Backend.of(), memory=10**6),
     )
     list(blocks.map(lambda rows, values: values, ""))
-    jx.tl.variable_edges(tissue)
     jx.tl.rewiring(tissue, group="type1")
+    jx.tl.variable_edges(tissue), jx.tl.depth_free_correlation(tissue)
+    jx.tl.differential_edges(tissue, "cell_type", group="type1")
     jx.tl.module_connectivity(tissue, {"first": list(tissue.var_names[:5])})
     jx.tl.csn(tissue).degree()
     jx.tl.wgcna(tissue)

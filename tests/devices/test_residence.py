@@ -31,7 +31,7 @@ def test_networks_of_a_similar_tissue_compile_nothing(caplog):
         jx.tl.cssn(tissue)
         return jx.get.networks(tissue).degree()
 
-    degrees(2000, 0)
+    degrees(1900, 0)
     with jax.log_compiles():
-        assert len(degrees(1950, 1)) == 1950
+        assert len(degrees(1850, 1)) == 1850
     assert [line[:60] for line in caplog.messages if line.startswith("Compiling")] == []

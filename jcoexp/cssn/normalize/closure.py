@@ -69,15 +69,10 @@ def fit_closure(
     draw: Float[Array, " sampled"],
     model: Normalization,
     members: Int[Array, "types members"],
-    partners: Int[Array, " sampled"] | None,
     share: Float[Array, ""],
     min_z: Float[Array, ""],
 ) -> Closure:
-    """Fit the move of each type, and make the ``share`` of it that these genes have of the total.
-
-    Given each cell's ``partners``, the move suits the differences between neighbours, as the tests
-    of edges need. One that suited the whole slice would be too large for them where means change.
-    """
+    """Fit the move of each type, and make the ``share`` of it that these genes have of the total."""
     size: Any = cells.size
     real = jnp.zeros(len(size) + 1, size.dtype).at[members].set(1)[:-1]
     least = real @ size / real.sum() / 100 + 1e-12
@@ -91,9 +86,6 @@ def fit_closure(
     def of_type(rows: Array) -> tuple[Array, Array, Array]:
         weight, values = (rows >= 0).astype(size.dtype), both[rows]
         direction = weight @ response[rows]
-        if partners is not None:
-            weight *= partners[rows] >= 0
-            values = (values - both[partners[rows]]) / jnp.sqrt(2.0)
         values = weight[:, None] * (values - weight[None] @ values / jnp.maximum(weight.sum(), 1))
         covariance = values.T @ values / jnp.maximum(weight.sum(), 1)
         move = _move(covariance, direction, jnp.maximum(weight.sum(), 1), min_z)

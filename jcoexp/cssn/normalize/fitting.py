@@ -80,9 +80,7 @@ def residuals(
     noise = source.draw[sampled]
     given = source.sampled_values[:, genes], cells.at(sampled), noise, model.of_genes(genes)  # type: ignore
     with backend.active():
-        closure = fit_closure(
-            *backend.cast((*given, source.sample.members, source.partners, share, closure_z))
-        )
+        closure = fit_closure(*backend.cast((*given, source.sample.members, share, closure_z)))
     shared = model.of_genes(genes), closure, genes
     excess = source.group_sums(closure_excess, (cells, source.draw), *shared, label="Closure")[1]
     loading: Any = np.zeros((source.n_groups, len(weights)), backend.dtype)
@@ -99,7 +97,7 @@ def without_trends(
     most = round(patch_size / source.observed.mean())
     patch: Any = find_patches(source.coordinates, source.groups, most)  # type: ignore[arg-type]
     cells = cells._replace(patch=patch)
-    like = np.empty((bucket(patch.max() + 1, 4), 0), source.blocks.backend.dtype)
+    like = np.empty((bucket(patch.max() + 1, 2), 0), source.blocks.backend.dtype)
     moved, weight = source.group_sums(patch_sums, cells, model, like, label="Trends")[0]
     return cells, replace(model, trend=moved.value / (weight.value + 1e-20))
 

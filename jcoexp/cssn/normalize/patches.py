@@ -23,5 +23,5 @@ def find_patches(coordinates: np.ndarray, groups: np.ndarray, most: int) -> np.n
             starts[node.start_idx] = 1
             nodes += [] if node.lesser is None else [node.lesser, node.greater]
         patches[cells[tree.indices]] = number + np.cumsum(starts) - 1
-        number += starts.sum()
+        number += int(starts.sum())
     return patches

@@ -28,8 +28,6 @@ class Source:
     draw: np.ndarray
     sample: Sample
     coordinates: np.ndarray | None = None
-    partners: np.ndarray | None = None
-    """For the tests of edges: the position in the sample of each sampled cell's nearest, or −1."""
 
     @property
     def groups(self) -> np.ndarray:
