@@ -155,7 +155,7 @@ def coverage(data: Path) -> pd.DataFrame:
     rows = {}
     for name in list(SIMULATIONS)[:3]:
         covered = []
-        for seed in SEEDS:
+        for seed in range(1, 11):
             adata = jx.simulate.modular_tissue(**SIMULATIONS[name], seed=seed)
             networks = jx.get.networks(jx.tl.cssn(adata, copy=True))
             for module, truth in enumerate(0.6 * adata.obsm["true_activity"].T):

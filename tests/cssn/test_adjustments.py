@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import jcoexp as jx
+from jcoexp.cssn.normalize import Cells, Normalization
 from jcoexp.cssn.normalize.contamination import SHARES, Mixture
 from jcoexp.cssn.normalize.patches import find_patches
 
@@ -95,3 +96,9 @@ def test_patches_are_compact_and_hold_one_group():
     for patch in range(patches.max() + 1):
         assert np.ptp(groups[patches == patch]) == 0
         assert np.ptp(places[patches == patch], axis=0).max() < 0.25
+
+
+def test_shares_that_round_to_over_one_leave_no_negative_mean():
+    model = Normalization(np.ones((1, 1)), np.zeros((1, 1)), sources=np.zeros((2, 1)))
+    first, foreign = np.zeros(1, int), np.array([[0.5, 0.500001]])
+    assert model.sensitivity(Cells(first, first, size=np.ones(1), foreign=foreign)) == 0

@@ -65,9 +65,8 @@ class Normalization(eqx.Module):
         """μ, for counts. It is zero for a gene that the cell's type does not express."""
         rate = own = self.rate[cells.group]  # type: ignore[index]
         if self.sources is not None and cells.foreign is not None:
-            rate = (
-                1 - cells.foreign.sum(axis=1, keepdims=True)
-            ) * own + cells.foreign @ self.sources
+            left = jnp.maximum(1 - cells.foreign.sum(axis=1, keepdims=True), 0)
+            rate = left * own + cells.foreign @ self.sources
         mean = cells.size[:, None] * rate  # type: ignore[index]
         return (own > 0) * (
             mean if self.background is None else mean + self.background[cells.group]
