@@ -65,13 +65,13 @@ def differences(options: DeviceOptions) -> Iterator[Difference]:
 
 def timings(options: DeviceOptions, scale: float = 1) -> Iterator[Timing]:
     """Both defaults, from an AnnData in memory. ``scale`` multiplies the numbers of cells."""
-    given = options.model_dump() | {"progress": False}
+    given: dict[str, Any] = options.model_dump() | {"progress": False}
 
     def networks() -> None:
         jx.tl.cssn(adata, **given)
         jx.get.networks(adata, **given).degree()
 
-    shape = {"n_cells": round(1e6 * scale), "n_genes": 300, "n_types": 20}
+    shape: dict[str, Any] = {"n_cells": round(1e6 * scale), "n_genes": 300, "n_types": 20}
     adata = jx.simulate.modular_tissue(**shape, mean_count=0.6, truth=False)
     yield _timed(f"CSSN with degrees, {adata.n_obs:,} × 300 × 20 types", networks)
 

@@ -34,6 +34,8 @@ class Case(NamedTuple):
     source: Input | str | None = None
     setup: str = "adata = path and jx.read(path)"
     repeat: bool = True
+    checkout: Path | None = None
+    """Another version of jcoexp, to run in place of the installed one."""
 
 
 def simulated(name: str, call: str, *then: str) -> Input:
@@ -50,13 +52,15 @@ def measure(case: Case, inputs: Path, data: Path | None) -> list[str]:
         try:
             if case.code.startswith("jcoexp"):
                 words = [_filled(word, places) for word in shlex.split(case.code)]
-                cold, *warm = (_run(["-m", *words], cache) for _ in range(1 + case.repeat))
+                cold, *warm = (
+                    _run(["-m", *words], cache, case.checkout) for _ in range(1 + case.repeat)
+                )
                 seconds = [cold.seconds, None, warm[0].seconds if warm else None]
                 return _row(seconds, cold.peak, "")
             setup = f"path = {str(places['$INPUT'] or '')!r}; {case.setup}"
             most = LONGEST_REPEATED * case.repeat
             job = [_filled(setup, places), _filled(case.code, places), time.time(), most]
-            done = _run([str(HERE / "worker.py"), json.dumps(job)], cache)
+            done = _run([str(HERE / "worker.py"), json.dumps(job)], cache, case.checkout)
             *seconds, result = json.loads(done.output.splitlines()[-1])
             return _row(seconds, done.peak, result)
         except RuntimeError as error:
@@ -74,9 +78,10 @@ class _Done(NamedTuple):
     output: str
 
 
-def _run(arguments: list[str], cache: str) -> _Done:
+def _run(arguments: list[str], cache: str, checkout: Path | None = None) -> _Done:
     """Run Python in an empty folder. The CLI's compiled programs go to ``cache``."""
-    paths = os.pathsep.join(filter(None, [str(HERE.parent), os.environ.get("PYTHONPATH")]))
+    folders = [checkout and checkout.resolve(), HERE.parent, os.environ.get("PYTHONPATH")]
+    paths = os.pathsep.join(map(str, filter(None, folders)))
     settings = os.environ | {"XDG_CACHE_HOME": cache, "MPLBACKEND": "agg", "PYTHONPATH": paths}
     with TemporaryDirectory(dir=cache) as folder, Path(folder, ".log").open("w+") as log:
         start = time.perf_counter()

@@ -44,11 +44,31 @@ def modules(shape: tuple[int, ...]) -> list[Case]:
 def cases() -> list[Case]:
     return [
         *degrees((20_000, 500, 20)),
+        *degrees((30_000, 300, 20)),
         *degrees((100_000, 300, 20)),
         *degrees((1_000_000, 300, 20)),
         *degrees((20_000, 5_000, 20)),
         *modules((10_000, 2_000, 10, 14)),
+        *modules((30_000, 2_000, 10, 14)),
         *modules((100_000, 2_000, 10, 14)),
+    ]
+
+
+def residence() -> list[Case]:
+    """On one core: the share of a warm call that is outside compiled code, and the bytes moved."""
+    setup = "import os; os.sched_setaffinity(0, [0]); from benchmarks.residence import measure; adata = jx.read(path)"
+    spatial, counts = tissue(100_000, 300, 20), cohort(30_000, 2_000, 10, 14)
+    work = {
+        "CSSN with degrees, 100,000 × 300": (
+            "jx.tl.cssn(adata), jx.get.networks(adata).degree()",
+            spatial,
+        ),
+        "`variable_edges`, 100,000 × 300": ("jx.tl.variable_edges(adata)", spatial),
+        "scLM, 30,000 × 2,000": ("jx.tl.sclm(adata)", counts),
+    }
+    return [
+        Case(name, f"result = measure(lambda: ({code}))", source, setup, repeat=False)
+        for name, (code, source) in work.items()
     ]
 
 

@@ -47,7 +47,8 @@ def artefact_tissue(
     mean = generator.lognormal(0, 0.4, (n_cells, 1)) * rates[types]
     mean[:, wired] *= generator.lognormal(0, strength, (n_cells, 1))
 
-    foreign, affected = np.zeros(n_cells), slice(n_markers, n_markers + 15)
+    foreign: np.ndarray = np.zeros(n_cells)
+    affected = slice(n_markers, n_markers + 15)
     if artefact in {"spill_over", "doublets"}:
         other, share = generator.permutation(n_cells), 1.0 * (generator.random(n_cells) < 0.1)
         if artefact == "spill_over":

@@ -83,7 +83,9 @@ def without_contamination(
         cells = cells._replace(foreign=shares[0], foreign_share=shares[1])
         model = replace(model, sources=rates)
     with backend.active():
-        flat = np.asarray(flat_background(sums, model.overdispersion, background_z))
+        flat: Any = np.asarray(
+            flat_background(*backend.cast((sums, model.overdispersion, background_z)))
+        )
     return cells, replace(
         model, background=flat, rate=rate * (1 - flat * n_cells / (totals + 1e-30))
     )

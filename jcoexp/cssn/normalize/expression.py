@@ -77,7 +77,7 @@ class Normalization(eqx.Module):
 
         It is 1 for values that are not counts.
         """
-        if self.rate is None:
+        if self.overdispersion is None:
             return jnp.ones((len(cells.type), 1), jnp.int8)
         mean = self.expected(cells)
         return mean * jax.lax.rsqrt(mean * (1 + self.overdispersion * mean) + 1e-30)

@@ -64,7 +64,7 @@ def residuals(
     cells = Cells(source.types, source.groups, size=size, covariates=source.covariates)  # type: ignore
     with backend.active():
         model = negative_binomial_moments(sums)
-    model = replace(model, compression=np.full((1, len(weights)), compression, backend.dtype))
+    model = replace(model, compression=backend.cast(np.full((1, len(weights)), 1.0 * compression)))
     if "contamination" in source.adjust:
         limits = min_expression, marker_ratio, background_z
         cells, model = without_contamination(source, cells, model, sums, *limits)

@@ -6,7 +6,7 @@ cross-validated, plus the entries that stand out from it.
 """
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -104,7 +104,7 @@ def learned(
     sampled = jax.tree.map(lambda leaf: leaf[sample.cells], cells)
     places = tissue.coordinates[tissue.sample.cells]
     extent = places.max(axis=0) - places.min(axis=0)
-    values = grown(tissue.standardized(tissue.sample.cells), len(sample.cells), n_genes)
+    values: Any = grown(tissue.standardized(tissue.sample.cells), len(sample.cells), n_genes)
     values = jax.device_put(values)  # once, for both stages
     moments = padded_moments(tissue.moments, n_genes, n_types)
     real = (sample.cells >= 0).astype(values.dtype)

@@ -114,7 +114,7 @@ def cssn_recovered_difference(
     )
     places, slices = read_slices(adata, settings)
     values = prepare(
-        adata, judging, groups, slices.codes, backend, draw >= 0.5, None, places
+        adata, judging, groups, slices.codes, backend, draw >= 0.5, coordinates=places
     ).values
 
     order, sweep = np.argsort(draw), pairs.Sweep(fit.networks, None, backend)
