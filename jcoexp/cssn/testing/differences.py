@@ -13,6 +13,26 @@ from jcoexp.devices import compiled
 MOST_PRIOR_FREEDOM = 50.0
 
 
+class Comparison(NamedTuple):
+    """Two sides, in blocks. A block is one side's cells in one sample."""
+
+    blocks: np.ndarray
+    """Each cell's or unit's block, or −1. If paired, either side's k-th is of the same sample."""
+    first: np.ndarray
+    """Whether each block is of the group, and not of its reference."""
+    replicates: str
+    """paired samples, samples, cells or none."""
+
+    @property
+    def sides(self) -> np.ndarray:
+        """0 for a cell of the group, 1 for one of the reference, and −1 for any other."""
+        return np.where(self.blocks < 0, -1, ~self.first[self.blocks])
+
+    @property
+    def paired(self) -> bool:
+        return self.replicates == "paired samples"
+
+
 class Difference(NamedTuple):
     """For each pair: both correlations, and their difference."""
 

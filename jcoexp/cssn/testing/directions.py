@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int
 from scipy import linalg
 
 from jcoexp.cssn.testing.deviations import Deviations, Local, Model, deviation
-from jcoexp.cssn.testing.modules import Comparison
+from jcoexp.cssn.testing.differences import Comparison
 from jcoexp.devices import compiled, require_memory
 
 LARGEST_VALUE = 6.0

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from scipy import special
 
 from jcoexp.cssn.testing.deviations import Deviations, Local, Model, deviation
-from jcoexp.cssn.testing.differences import Difference, p_of_samples
+from jcoexp.cssn.testing.differences import Comparison, Difference, p_of_samples
 from jcoexp.devices import Segments, bucket, compiled, pad_rows, spans
 
 MAX_UNITS, MODULES_A_PASS = 1024, 512
@@ -24,26 +24,6 @@ CLOSURE_ERROR = 0.5
 correction leaves differs between groups, by up to this share of it, and no pairs average it out."""
 LEAST_VARIANCE = 0.25
 """Of the two sides' mean. Few counts can put the estimate of a side's variance below zero."""
-
-
-class Comparison(NamedTuple):
-    """Two sides, in blocks. A block is one side's cells in one sample."""
-
-    blocks: np.ndarray
-    """Each cell's block, or −1. If they are paired, either side's k-th is of the same sample."""
-    first: np.ndarray
-    """Whether each block is of the group, and not of its reference."""
-    replicates: str
-    """paired samples, samples, cells or none."""
-
-    @property
-    def sides(self) -> np.ndarray:
-        """0 for a cell of the group, 1 for one of the reference, and −1 for any other."""
-        return np.where(self.blocks < 0, -1, ~self.first[self.blocks])
-
-    @property
-    def paired(self) -> bool:
-        return self.replicates == "paired samples"
 
 
 class Estimates(NamedTuple):

@@ -17,7 +17,8 @@ from jcoexp.errors import InputError
 from jcoexp.options import Part, takes
 from jcoexp.options.edges import DepthFreeOptions
 from jcoexp.progress import backend_for
-from jcoexp.tl.networks.edge_tests import inheriting, samples_and_places
+from jcoexp.tl.networks.comparisons import samples_and_places
+from jcoexp.tl.networks.edge_tests import inheriting
 
 NO_COMPRESSION = 100.0
 

@@ -8,16 +8,13 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
-from jcoexp._adata.columns import Labels
-from jcoexp._adata.places import read_places
 from jcoexp._adata.record import is_record, open_record, slot
-from jcoexp._adata.samples import Samples, read_replicates
 from jcoexp._adata.tissues import Prepared
 from jcoexp.cssn.testing.scatter import Units
 from jcoexp.devices import require_memory
 from jcoexp.errors import InputError
 from jcoexp.options.cssn import TissueOptions
-from jcoexp.options.edges import DepthFreeOptions, DifferentialEdgeOptions, PairOptions
+from jcoexp.options.edges import PairOptions
 from jcoexp.tl.significance import adjusted
 
 RIVALS = [
@@ -69,19 +66,6 @@ def units_of(prepared: Prepared, groups: np.ndarray, coordinates: np.ndarray | N
     return Units.from_groups(prepared.values, groups, places)
 
 
-def samples_and_places(
-    adata: ad.AnnData, settings: DifferentialEdgeOptions | DepthFreeOptions, groups: Labels
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Each cell's sample, and its coordinates if the data are spatial."""
-    if settings.one_slice and settings.sample_key is None:
-        samples = Samples.single(adata.n_obs)
-    else:
-        samples = read_replicates(adata, settings.sample_key, groups, settings.groupby or "")
-    key = settings.spatial_key
-    spatial = key != "spatial" or key in adata.obsm
-    return samples.codes, read_places(adata, key, samples) if spatial else None
-
-
 def pair_table(genes: pd.Index, columns: dict[str, np.ndarray], max_q: float) -> pd.DataFrame:
     """A row a pair with ``columns`` and the q of their ``p``."""
     first, second = np.triu_indices(len(genes), 1)
@@ -89,9 +73,3 @@ def pair_table(genes: pd.Index, columns: dict[str, np.ndarray], max_q: float) ->
     kept = ~(q > max_q)
     names = {"gene_a": genes[first[kept]], "gene_b": genes[second[kept]]}
     return pd.DataFrame(names | {name: each[kept] for name, each in (columns | {"q": q}).items()})
-
-
-def by_evidence(table: pd.DataFrame, effect: str) -> pd.DataFrame:
-    """The rows by q, then by p, then by the size of the ``effect``."""
-    order = np.lexsort((-table[effect].abs(), table["p"], table["q"]))
-    return table.iloc[order].reset_index(drop=True)

@@ -14,7 +14,8 @@ from jcoexp.errors import InputError
 from jcoexp.options import takes
 from jcoexp.options.edges import VariableEdgeOptions
 from jcoexp.progress import backend_for
-from jcoexp.tl.networks.edge_tests import by_evidence, inheriting, pair_table, units_of
+from jcoexp.tl.networks.comparisons import by_evidence
+from jcoexp.tl.networks.edge_tests import inheriting, pair_table, units_of
 
 
 @takes(VariableEdgeOptions)

@@ -1,33 +1,32 @@
 """``jx.tl.rewiring``."""
 
-import logging
 from collections.abc import Mapping
-from types import SimpleNamespace
 from typing import Any
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 
-from jcoexp._adata.columns import Labels, labels
-from jcoexp._adata.places import read_places
+from jcoexp._adata.columns import labels
 from jcoexp._adata.record import is_record
-from jcoexp._adata.samples import Samples, read_replicates
 from jcoexp._adata.tissues import GENE_LIMIT, prepare, read_types
 from jcoexp.cssn.testing.deviations import Deviations
 from jcoexp.cssn.testing.directions import find_directions
 from jcoexp.cssn.testing.features import type_slices
-from jcoexp.cssn.testing.modules import Comparison, compare_modules, find_units
+from jcoexp.cssn.testing.modules import compare_modules, find_units
 from jcoexp.errors import InputError
 from jcoexp.options import takes
 from jcoexp.options.rewiring import RewiringOptions
 from jcoexp.progress import backend_for
+from jcoexp.tl.networks.comparisons import (
+    by_evidence,
+    choose_contrasts,
+    design_comparisons,
+    samples_and_places,
+)
 from jcoexp.tl.networks.connectivity import given_modules, memberships
-from jcoexp.tl.networks.edge_differences import _comparisons, _design
 from jcoexp.tl.networks.edge_tests import inheriting
 from jcoexp.tl.significance import adjusted
-
-log = logging.getLogger("jcoexp")
 
 N_DIRECTIONS = 3
 COLUMNS = [
@@ -72,8 +71,8 @@ def rewiring(
     lists = _lists(adata, modules, settings)
     settings = settings.replace(groupby=groupby, **_genes(adata, lists, settings, options))
     backend, groups = backend_for(settings), labels(adata.obs, groupby, "groupby")
-    compared = _comparisons(groups, settings)
-    samples, places = _samples_and_places(adata, settings, groups)
+    contrasts = choose_contrasts(groups, settings)
+    samples, places = samples_and_places(adata, settings, groups)
     places = places if "trend" in settings.adjustments else None
 
     # Each group is normalised as a slice of its own, so that its means do not enter the test.
@@ -85,23 +84,10 @@ def rewiring(
     data = Deviations.from_values(prepared.values, type_slices(types, parts), places, prepared.draw)
     units = find_units(np.asarray(data.local.patch), parts)
     searched = (units % 2 == 0) & (lists is None)
+    comparisons, note = design_comparisons(contrasts, groups, samples, data.freedom * ~searched)
 
-    tables, notes, found = [], [], dict(lists or {})
-    for name, other in compared:
-        first = groups.codes == groups.names.index(name)
-        second = ~first if other is None else groups.codes == groups.names.index(other)
-        other = other or "rest"
-        comparison = _blocks((first, second), samples, data.freedom * ~searched)
-        if comparison is None:
-            notes.append(
-                f"{name!r} and {other!r} are not compared: one has too few cells in every sample."
-            )
-            continue
-        if comparison.replicates == "none":
-            notes.append(
-                f"{name!r} against {other!r} has no p-values: with one sample on a side, a "
-                "difference between the groups cannot be told from one between samples."
-            )
+    tables, found = [], dict(lists or {})
+    for (name, other), comparison in comparisons.items():
         names, own = list(found), members
         if own is None:
             count = settings.n_directions or N_DIRECTIONS
@@ -115,12 +101,10 @@ def rewiring(
         tables.append(
             pd.DataFrame({"module": names, **columns}).assign(**about, n_samples=n_samples)
         )
-    if not tables:
-        raise InputError(f"{notes[0]} Pass larger groups.")
-    for note in notes:
-        log.warning(note)
-    table = _by_evidence(pd.concat(tables, ignore_index=True), settings.max_q)
-    table.attrs = {"modules": found, "groupby": groupby, "note": " ".join(notes)}
+    table = pd.concat(tables, ignore_index=True).reindex(columns=COLUMNS)
+    table["q"] = adjusted(table["p"])
+    table = by_evidence(table[~(table["q"] > settings.max_q)], "effect")
+    table.attrs = {"modules": found, "groupby": groupby, "note": note}
     return table
 
 
@@ -152,38 +136,3 @@ def _genes(
     wanted = memberships(lists, adata.var_names, "jx.tl.rewiring").any(axis=0)
     usual = adata.n_vars <= GENE_LIMIT if settings.genes is None else np.array(settings.genes)
     return {"genes": wanted | usual}
-
-
-def _samples_and_places(
-    adata: ad.AnnData, settings: RewiringOptions, groups: Labels
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Each cell's sample, and its coordinates if the data are spatial."""
-    if settings.one_slice and settings.sample_key is None:
-        samples = Samples.single(adata.n_obs)
-    else:
-        samples = read_replicates(adata, settings.sample_key, groups, settings.groupby or "")
-    key = settings.spatial_key
-    spatial = key != "spatial" or key in adata.obsm
-    return samples.codes, read_places(adata, key, samples) if spatial else None
-
-
-def _blocks(
-    sides: tuple[np.ndarray, np.ndarray], samples: np.ndarray, freedom: np.ndarray
-) -> Comparison | None:
-    """The blocks of cells, by the design that `differential_edges` would choose."""
-    cells: Any = SimpleNamespace(freedom=freedom)
-    design = _design(cells, sides, samples)
-    if design is None:
-        return None
-    blocks = np.full(len(samples), -1)
-    for side, used, start in zip(sides, design[:2], (0, len(design.first)), strict=True):
-        inside = side & np.isin(samples, used)
-        blocks[inside] = start + np.searchsorted(used, samples[inside])
-    return Comparison(blocks, np.arange(blocks.max() + 1) < len(design.first), design.replicates)
-
-
-def _by_evidence(table: pd.DataFrame, max_q: float) -> pd.DataFrame:
-    table = table.reindex(columns=COLUMNS)
-    table["q"] = adjusted(table["p"])
-    table = table.iloc[np.lexsort((-table["effect"].abs(), table["p"]))]
-    return table[~(table["q"] > max_q)].reset_index(drop=True)
