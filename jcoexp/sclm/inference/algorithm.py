@@ -215,9 +215,13 @@ def from_options(n_latent: int, options: FitOptions, width: int | None = None) -
 
 @compiled
 def objective(model: Model, shared: SharedState, sums: cell_step.GeneSums) -> Float[Array, ""]:
-    """Equation 11, with each dataset's weight."""
+    """Equation 11, with each dataset's weight, and the Cox–Reid adjustment where `expand` has it."""
     by_dataset = sum(sums.log_likelihood).sum(axis=1) - shared.strength * sums.penalty  # type: ignore[union-attr]
-    return shared.weight @ by_dataset + log_prior(model, shared).sum()
+    total = shared.weight @ by_dataset + log_prior(model, shared).sum()
+    if not model.unit_scale:
+        return total
+    information = gene_step.cell_information(model, shared, sums)[2]
+    return total - shared.weight @ sums.n_cells * jnp.linalg.slogdet(information)[1] / 2
 
 
 @compiled

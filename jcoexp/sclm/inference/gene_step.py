@@ -80,6 +80,21 @@ def step_parameters(model: Model, shared: SharedState, sums: GeneSums) -> Shared
     )
 
 
+def cell_information(
+    model: Model, shared: SharedState, sums: GeneSums
+) -> tuple[Array, Array, Array]:
+    """Of a typical cell: each gene's curvature, the mean of z that α absorbs, and the information on β."""
+    z, free = model.z(shared.position), shared.free[1:]
+    curvature = shared.weight @ sums.curvature[:, 0] / (shared.weight @ sums.n_cells)
+    centre = shared.free[0] * free * (curvature @ z) / curvature.sum()
+    centred = (z - centre[None]) * free[None]
+    return (
+        curvature,
+        centre,
+        (centred.T * curvature[None]) @ centred + jnp.eye(len(free), dtype=z.dtype),
+    )
+
+
 @compiled
 def expand(model: Model, before: SharedState, shared: SharedState, sums: GeneSums) -> Surrogate:
     """The surrogate at ``shared``, from the sums at ``before``, whose γ may differ.
@@ -94,10 +109,8 @@ def expand(model: Model, before: SharedState, shared: SharedState, sums: GeneSum
     information = from_triangle(sums.information.value.T) * (1 + shared.damping[:, None, None])
     identity, origin, precision = jnp.eye(len(free), dtype=z.dtype), 0 * z, 0 * information
     if model.unit_scale:
-        curvature = shared.weight @ sums.curvature[:, 0] / (shared.weight @ sums.n_cells)
-        origin += (shared.free[0] * free * (curvature @ z) / curvature.sum())[None]
-        centred = (z - origin) * free[None]
-        error = jnp.linalg.inv((centred.T * curvature[None]) @ centred + identity) * free[None]
+        curvature, centre, of_cell = cell_information(model, shared, sums)
+        origin, error = origin + centre[None], jnp.linalg.inv(of_cell) * free[None]
         precision = (shared.weight @ sums.n_cells) * curvature[:, None, None] * error[None]
     # Summed in float32, the information may fall short of positive by a part in 10⁶ of its size.
     root = jnp.linalg.cholesky(
