@@ -76,14 +76,14 @@ def test_a_gene_that_one_slice_lacks_gets_no_edges_in_the_other():
     assert jx.get.networks(adata).degree()["gene41"].mean() < 0.5
 
 
-def test_a_share_has_the_posterior_of_a_poisson_count():
+def test_a_share_has_the_posterior_of_a_negative_binomial_count():
     prior, sums, size = (
         np.linspace(2, 1, 32)[:, None],
         np.array([[0.0], [9.0]]),
         np.array([10.0, 20.0]),
     )
-    mixture = Mixture(np.ones((1, 1)), np.array([[2.0]]), np.array([0.1]), prior)
-    joint = prior * stats.poisson.pmf(sums.T, (0.1 + 2 * SHARES[:, None]) * size)
+    mixture = Mixture(np.ones((1, 1)), np.array([[2.0]]), np.array([0.1]), np.array([0.25]), prior)
+    joint = prior * stats.nbinom.pmf(sums.T, 4, 4 / (4 + (0.1 + 2 * SHARES[:, None]) * size))
     found = mixture.posterior(np.zeros((2, 1)), sums, size)[0][..., 0]
     np.testing.assert_allclose(found, joint / joint.sum(axis=0), atol=1e-6)
 

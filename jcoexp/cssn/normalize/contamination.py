@@ -32,6 +32,8 @@ class Mixture(NamedTuple):
     rates: Float[Array, "sources sources"]
     """Each source's rate of each source's markers."""
     own: Float[Array, " sources"]
+    overdispersion: Float[Array, " sources"]
+    """Of the sums. Without it, one erratic marker would pass for a whole cell of its type."""
     prior: Float[Array, "grid sources"]
 
     def refined(self, shares: Array, sums: Array, size: Array) -> Float[Array, "cells sources"]:
@@ -44,7 +46,9 @@ class Mixture(NamedTuple):
         direct = jnp.diagonal(self.rates)[None]
         others = jnp.maximum(shares @ self.rates - shares * direct, 0)
         rate = (self.own[None] + others)[None] + SHARES[:, None, None] * direct[None] + 1e-12
-        likelihood = sums[None] * jnp.log(rate) - size[None, :, None] * rate
+        phi = self.overdispersion[None, None]
+        spread = jnp.log1p(phi * size[None, :, None] * rate)
+        likelihood = sums[None] * jnp.log(rate) - (sums[None] + 1 / phi) * spread
         return jax.nn.softmax(likelihood + jnp.log(self.prior[:, None] + 1e-30), axis=0), rate
 
 
@@ -73,8 +77,9 @@ def without_contamination(
     if markers.any():
         sampled, seeds = np.asarray(source.sample.cells), (source.draw * 2**31).astype(np.int32)
         given = source.sampled_values, cells.at(sampled).size, members, markers * 1.0, rates
+        phi = model.overdispersion
         with backend.active():
-            mixtures = fit_mixtures(*backend.cast(given))
+            mixtures = fit_mixtures(*backend.cast((*given, phi)))
         each, of_types = (source.types, cells.size, seeds), seeds[sampled[members[:, 0]]]
         taken, shares = source.group_sums(foreign_shares, each, mixtures, of_types, label="Sources")
         mean = taken / (sizes + 1e-30)
@@ -98,6 +103,7 @@ def fit_mixtures(
     members: Int[Array, "types members"],
     markers: Float[Array, "types genes sources"],
     rates: Float[Array, "types genes"],
+    overdispersion: Float[Array, "1 genes"],
 ) -> Mixture:
     """Each type's `Mixture`, along a first axis."""
     is_zero = (SHARES == 0)[:, None]
@@ -113,15 +119,17 @@ def fit_mixtures(
             chance, rate = mixture.posterior(shares, sums, sizes)
             # What all cells have alike could be either own or foreign. Imagined zeros make it own.
             prior = real @ chance + is_zero * (1 + real.sum() / 20)
-            own = (
-                mixture.own
-                * (sums * (chance / rate).sum(axis=0)).sum(axis=0)
-                / (sizes.sum() + 1e-12)
-            )
+            chance /= 1 + mixture.overdispersion[None, None] * sizes[None, :, None] * rate
+            seen, expected = sums[None] * chance / rate, sizes[None, :, None] * chance
+            own = mixture.own * seen.sum(axis=(0, 1)) / (expected.sum(axis=(0, 1)) + 1e-12)
             return mixture._replace(own=own, prior=prior / prior.sum(axis=0, keepdims=True)), shares
 
         prior = (is_zero + present[None] / len(SHARES)).astype(size.dtype)
-        first = Mixture(markers, present[:, None] * rates @ markers, own @ markers, prior)
+        of_sources = present[:, None] * rates @ markers
+        phi = jnp.diagonal(overdispersion * rates**2 @ markers) / (
+            jnp.diagonal(of_sources) ** 2 + 1e-20
+        )
+        first = Mixture(markers, of_sources, own @ markers, phi + 1e-6, prior)
         return jax.lax.fori_loop(0, N_STEPS, improve, (first, jnp.ones_like(sums)))[0]
 
     return jax.lax.map(of_type, (members[:, :MAX_CELLS], markers, rates))
