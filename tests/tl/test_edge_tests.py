@@ -14,11 +14,11 @@ NULLS = [
 ]
 
 
-def called(table):
+def called(table, n_planted=8):
     """The planted and the other pairs among the findings."""
     found = table[table["q"] < 0.05]
     first, second = (found[gene].str[4:].astype(int) for gene in ("gene_a", "gene_b"))
-    planted = (first % 2 == 1) & (second == first + 1) & (second <= 16)
+    planted = (first % 2 == 1) & (second == first + 1) & (second <= 2 * n_planted)
     return planted.sum(), (~planted).sum()
 
 
@@ -190,6 +190,16 @@ def test_a_change_of_level_is_not_rewiring(wiring, fewest, most):
     adata = wired_counts((0, 1.5), wiring)
     for table in (jx.tl.variable_edges(adata), jx.tl.differential_edges(adata, "cell_type")):
         assert fewest <= (table["q"] < 0.05).sum() <= most
+
+
+def test_variable_markers_neither_pass_for_rewiring_nor_hide_it():
+    """In this tissue, a fifth of one type's counts are wrongly taken for contamination."""
+    adata = jx.simulate.null_tissue(
+        values="poisson", mean_count=3, n_planted=10, correlation=0.7, seed=4
+    )
+    found, others = called(jx.tl.variable_edges(adata), n_planted=10)
+    assert found >= 7
+    assert others <= 1
 
 
 def test_the_order_of_cells_and_the_memory_budget_change_nothing():

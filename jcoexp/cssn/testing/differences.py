@@ -72,7 +72,8 @@ def difference(
     observed = (totals(residual, replicates) ** 2).sum(axis=0)
     expected = (sides - shares).sum(axis=0) @ variance
     sampling = (shares**2).sum(axis=0) @ variance
-    drift = 4 * (scatter.drift + regions * scatter.trend)  # two sides lie two deviations apart
+    # Two sides lie two deviations apart.
+    drift = 4 * (scatter.drift + scatter.contamination + regions * scatter.trend)
     ratio = (sampling < 1) * observed / (expected + 1e-12)  # an unknown pair informs no prior
     return own, reference, own - reference, sampling, ratio, drift
 

@@ -68,9 +68,11 @@ class Scatter(NamedTuple):
     """The variance of the products if the genes are independent."""
     freedom: Float[Array, "units 1"]
     drift: Float[Array, " pairs"]
-    """The variance among cells that the total and contamination may give each correlation."""
+    """The variance among cells that dividing by the total may give each correlation."""
     trend: Float[Array, " pairs"]
     """The same for trends within patches."""
+    contamination: Float[Array, " pairs"]
+    """The same for the model of contamination. Each type has its own, and so its own error."""
     self_normalized: Float[Array, ""]
     """1 if the exposure is the values' own spread, which makes a strong correlation more precise."""
 
@@ -181,11 +183,11 @@ def tile_scatter(
         measured = outer(jnp.sqrt(sums.squares)).sum(axis=0)
         exposure *= (measured / (exposure.sum(axis=0) + 1e-12))[None]
     own = jnp.asarray(sums.response is None, products.dtype)
-    contamination = jnp.minimum(sums.contamination.sum(axis=0) / sums.n_cells.sum(), 1)
-    drift = outer(DRIFT * shares) + outer(DRIFT * contamination)
+    taken = jnp.minimum(sums.contamination.sum(axis=0) / sums.n_cells.sum(), 1)
+    drift, contamination = outer(DRIFT * shares), outer(DRIFT * taken)
     # Two genes' gradients are seldom parallel, which halves their effect.
     trend = outer(DRIFT / 2 * leftover_trend(sums, variance, freedom))
-    return Scatter(products, exposure, noise, freedom, drift, trend, own)
+    return Scatter(products, exposure, noise, freedom, drift, trend, contamination, own)
 
 
 @dataclass(frozen=True)

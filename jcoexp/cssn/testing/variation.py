@@ -79,7 +79,7 @@ def _basis(design: np.ndarray, groups: np.ndarray, freedom: np.ndarray) -> np.nd
 
 
 @compiled
-def variation(scatter: Scatter, design: Design) -> tuple[Array, Float[Array, "4 4 pairs"]]:
+def variation(scatter: Scatter, design: Design) -> tuple[Array, Float[Array, "4 5 pairs"]]:
     """Each pair's correlation, and for each test the arguments of `effect_and_p`."""
     slices, groups = design.slices, design.groups
     overall = scatter.correlation(jnp.minimum(groups, 0))[0]
@@ -93,7 +93,8 @@ def variation(scatter: Scatter, design: Design) -> tuple[Array, Float[Array, "4 
     n_known = (information > 1e-6).sum(axis=0, dtype=score.dtype)
     freedom = jnp.clip(n_known - 1, 0, design.type_freedom)
     explained = (score**2 / (information + 1e-6)).sum(axis=0)
-    tests = [(explained, freedom, freedom, information.sum(axis=0))]
+    drift = scatter.drift + scatter.trend
+    tests = [(explained, freedom, freedom, information.sum(axis=0), drift + scatter.contamination)]
 
     # The squared length of the departures' projection. Each group's are scaled to its own noise.
     departure, variance = scatter.departures(groups, scatter.correlation(groups)[groups])
@@ -109,7 +110,7 @@ def variation(scatter: Scatter, design: Design) -> tuple[Array, Float[Array, "4 
         # Fused with the sum, this product gives results that differ from run to run (JAX 0.12, CPU).
         overlap = jax.lax.optimization_barrier((basis @ basis.T) ** 2 @ variance)
         half_variance = (overlap * variance).sum(axis=0)
-        tests.append((explained, mean, half_variance, information))
+        tests.append((explained, mean, half_variance, information, drift))
     return overall, jnp.array(tests)
 
 

@@ -56,8 +56,7 @@ def variable_edges(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
 
     def test(scatter: Scatter) -> list[np.ndarray]:
         overall, sums = variation(scatter, backend.cast(design))
-        drift = np.asarray(scatter.drift + scatter.trend)
-        found = effect_and_p(*np.asarray(sums, float).swapaxes(0, 1), drift)
+        found = effect_and_p(*np.asarray(sums, float).swapaxes(0, 1))
         effect, p = np.where(possible[:, None], found, np.nan)
         space = simes(p[2:][possible[2:]]) if possible[3] else p[3]
         return [np.clip(overall, -1, 1), effect[0], p[0], effect[1], p[1], effect[3], space]
