@@ -72,7 +72,7 @@ class Scatter(NamedTuple):
     trend: Float[Array, " pairs"]
     """The same for trends within patches."""
     contamination: Float[Array, " pairs"]
-    """The same for the model of contamination. Each type has its own, and so its own error."""
+    """The same for the model of contamination, across types. Each has its own model."""
     self_normalized: Float[Array, ""]
     """1 if the exposure is the values' own spread, which makes a strong correlation more precise."""
 

@@ -102,6 +102,8 @@ def variation(scatter: Scatter, design: Design) -> tuple[Array, Float[Array, "4 
     scale = (groups >= 0)[:, None] / (scatter.freedom * usual[groups] + 1e-12)
     departure, variance = departure * jnp.sqrt(scale), variance * scale
     information = (scatter.exposure**2 * scale).sum(axis=0)
+    # A type has one model of contamination, whose error varies less within it: half as much.
+    within = drift + scatter.contamination / 4
     for basis in design.bases:
         explained, mean = (
             ((basis.T @ departure) ** 2).sum(axis=0),
@@ -110,7 +112,7 @@ def variation(scatter: Scatter, design: Design) -> tuple[Array, Float[Array, "4 
         # Fused with the sum, this product gives results that differ from run to run (JAX 0.12, CPU).
         overlap = jax.lax.optimization_barrier((basis @ basis.T) ** 2 @ variance)
         half_variance = (overlap * variance).sum(axis=0)
-        tests.append((explained, mean, half_variance, information, drift))
+        tests.append((explained, mean, half_variance, information, within))
     return overall, jnp.array(tests)
 
 
