@@ -50,14 +50,14 @@ def type_rates(adata: ad.AnnData) -> pd.DataFrame:
 
 
 def planted(data: Path) -> pd.DataFrame:
-    """Real counts, of which nine genes gain three more on average, by one random factor a cell."""
+    """Real counts, of which nine genes are doubled on average, by one exponential factor a cell."""
     rows = {}
     for file in sorted((data / "tissues").glob("*.h5ad")):
         adata, generator = jx.read(file), np.random.default_rng(0)
         counts, rates = adata.to_df().to_numpy(int, copy=True), type_rates(adata)
         wired = (rates.min().rank(ascending=False, method="first") <= 9).to_numpy()
-        depth, activity = counts.sum(axis=1), generator.gamma(2, 1.5, len(counts))
-        counts[:, wired] += generator.poisson(np.outer(activity * depth / depth.mean(), np.ones(9)))
+        means = np.outer(counts.sum(axis=1) / counts.sum(), counts[:, wired].sum(axis=0))
+        counts[:, wired] += generator.poisson(generator.exponential(size=(len(means), 1)) * means)
         adata.X = counts
         rows[file.stem] = edges(adata, wired)
     return pd.DataFrame(rows).T

@@ -193,7 +193,7 @@ def test_a_change_of_level_is_not_rewiring(wiring, fewest, most):
 
 
 def test_variable_markers_neither_pass_for_rewiring_nor_hide_it():
-    """In this tissue, a fifth of one type's counts are wrongly taken for contamination."""
+    """A Poisson model would take a fifth of one type's counts for contamination."""
     adata = jx.simulate.null_tissue(
         values="poisson", mean_count=3, n_planted=10, correlation=0.7, seed=4
     )
