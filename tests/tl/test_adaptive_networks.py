@@ -150,7 +150,7 @@ def test_tiny_data_give_valid_results(n_cells, n_genes):
 
 
 def test_a_lower_false_discovery_rate_raises_the_threshold():
-    adata = modular(change="type", n_cells=600)
+    adata = modular(change="type", n_cells=300)
     thresholds = [fitted(adata, fdr=fdr).threshold for fdr in (0.3, 0.05, 0.005)]
     assert 0.05 <= thresholds[0] < thresholds[1] < thresholds[2] < 0.5
     assert fitted(adata, threshold=0.02).threshold == 0.02
