@@ -29,6 +29,7 @@ def planted_sets(adata):
     return {f"planted {k}": adata.var_names[adata.var["true_module"] == k] for k in range(3)}
 
 
+@pytest.mark.slow
 def test_merfish(followed, tmp_path):
     adata = jx.simulate.modular_tissue(
         n_cells=900, n_genes=20, n_types=3, correlation=0.8, mean_count=10, change="type"

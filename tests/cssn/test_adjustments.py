@@ -49,6 +49,7 @@ def test_clean_counts_are_not_harmed_and_survive_a_file(tmp_path):
     assert "cssn_foreign_share" not in adata.obs
 
 
+@pytest.mark.slow
 def test_without_types_nothing_is_foreign():
     data = {k: jx.get.cssn_data(tissue(), cell_type_key=None, adjust=k) for k in ("auto", "none")}
     adjusted, plain = (np.corrcoef(np.asarray(each.values).T) for each in data.values())
@@ -67,6 +68,7 @@ def test_order_and_memory_change_no_correlation():
     )
 
 
+@pytest.mark.slow
 def test_a_gene_that_one_slice_lacks_gets_no_edges_in_the_other():
     adata = tissue()
     counts, second = adata.X.toarray(), np.arange(adata.n_obs) % 2 == 1

@@ -60,6 +60,7 @@ def test_four_devices_give_what_one_does(alone):
     require_the_same("four", *alone)
 
 
+@pytest.mark.slow
 def test_two_processes_read_their_own_rows_and_give_what_one_does(alone):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"

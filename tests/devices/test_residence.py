@@ -25,6 +25,7 @@ def test_a_round_of_sclm_moves_nothing_to_the_device(memory_gb):
     assert second.objective != first.objective
 
 
+@pytest.mark.slow
 def test_networks_of_a_similar_tissue_compile_nothing(caplog):
     def degrees(n_cells, seed):
         tissue = jx.simulate.artefact_tissue(n_cells=n_cells, seed=seed)

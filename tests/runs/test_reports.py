@@ -102,6 +102,7 @@ def test_one_network_is_called_one(rewired, drawn, tmp_path):
     assert "most variable" not in page.text
 
 
+@pytest.mark.slow
 def test_results_of_format_1_are_reported(drawn, tmp_path):
     page = Page(jx.report(Path(__file__).parents[1] / "io/format1.h5ad", tmp_path / "page.html"))
     assert page.text.count("do not allow for other cells' molecules") == 2

@@ -192,6 +192,7 @@ def test_size_factors_hold_alpha():
     assert agreement(adata) > 0.9
 
 
+@pytest.mark.slow
 def test_replaced_parts_are_used(result):
     def laplace(z):
         return -abs(z).sum()

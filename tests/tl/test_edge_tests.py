@@ -142,6 +142,7 @@ def test_depth_is_not_taken_from_what_is_left_of_the_genes(counted_tissue):
 
 
 @pytest.mark.parametrize("n_planted", [0, 3])
+@pytest.mark.slow
 def test_a_small_panel_whose_make_up_changes_has_no_other_findings(n_planted):
     adata = jx.simulate.null_tissue(
         n_cells=20_000,
@@ -192,6 +193,7 @@ def test_a_change_of_level_is_not_rewiring(wiring, fewest, most):
         assert fewest <= (table["q"] < 0.05).sum() <= most
 
 
+@pytest.mark.slow
 def test_variable_markers_neither_pass_for_rewiring_nor_hide_it():
     """A Poisson model would take a fifth of one type's counts for contamination."""
     adata = jx.simulate.null_tissue(
@@ -202,6 +204,7 @@ def test_variable_markers_neither_pass_for_rewiring_nor_hide_it():
     assert others <= 1
 
 
+@pytest.mark.slow
 def test_the_order_of_cells_and_the_memory_budget_change_nothing():
     adata = wired_counts((0, 1.5), (0.8, 0))
     shuffled = adata[np.random.default_rng(0).permutation(adata.n_obs)].copy()

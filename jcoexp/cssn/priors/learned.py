@@ -195,5 +195,9 @@ def fit_components(
         valid = off_diagonal(valid * jnp.outer(varies, varies), 1)
         return done[0].at[number].set(to_triangle(valid)), done[1].at[number].set(error)
 
+    def unused(number: Array, components: Array) -> Array:
+        return components.at[number].set(to_triangle(jnp.eye(len(start), dtype=values.dtype)))
+
     n_used = (archetypes.types >= 0).sum()
-    return jax.lax.fori_loop(0, n_used, write, (products, jnp.zeros_like(products)))
+    components, errors = jax.lax.fori_loop(0, n_used, write, (products, jnp.zeros_like(products)))
+    return jax.lax.fori_loop(n_used, len(components), unused, components), errors
