@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from jcoexp.cssn.normalize.closure import Closure, fit_closure, steady_weights
 from jcoexp.cssn.normalize.contamination import without_contamination
@@ -40,6 +40,7 @@ def residuals(
     marker_ratio: Annotated[float, Field(gt=1)] = 5.0,
     background_z: NonNegativeFloat = 4.0,
     patch_size: Annotated[int, Field(ge=4)] = 10,
+    trend_deviation: PositiveFloat = 2.0,
 ) -> tuple[Cells, Normalization]:
     """Compressed Pearson residuals of a negative binomial, with a rate for each type and slice.
 
@@ -52,7 +53,8 @@ def residuals(
     Against contamination, a type does not express a gene that has under ``min_expression`` of its
     highest rate in any type, and its residuals are zero. Other types' shares of a cell come from the
     genes that they express ``marker_ratio`` times as much. A flat background needs
-    ``background_z`` standard errors. Against trends, patches have up to ``patch_size`` cells.
+    ``background_z`` standard errors. Against trends, patches have up to ``patch_size`` cells,
+    and their relative deviations a prior standard deviation of ``trend_deviation``.
     """
     backend, sampled = source.blocks.backend, np.asarray(source.sample.cells)
     weights: Any = np.ones(source.blocks.matrix.shape[1])
@@ -71,7 +73,7 @@ def residuals(
     if source.covariates is not None or source.centre_groups:
         model = _with_means(source, cells, model)
     if "trend" in source.adjust and source.coordinates is not None:
-        cells, model = without_trends(source, cells, model, patch_size)
+        cells, model = without_trends(source, cells, model, patch_size, trend_deviation)
     if not (source.own_depth and n_closure_genes):
         return cells, model
 
@@ -91,15 +93,18 @@ def residuals(
 
 
 def without_trends(
-    source: Source, cells: Cells, model: Normalization, patch_size: int
+    source: Source, cells: Cells, model: Normalization, patch_size: int, deviation: float = np.inf
 ) -> tuple[Cells, Normalization]:
-    """Add the mean of each patch of neighbouring cells of one type and slice."""
+    """Add the mean of each patch of neighbouring cells of one type and slice.
+
+    Its prior has that ``deviation``, or a patch of a few molecules would lose them all to its mean.
+    """
     most = round(patch_size / source.observed.mean())
     patch: Any = find_patches(source.coordinates, source.groups, most)  # type: ignore[arg-type]
     cells = cells._replace(patch=patch)
     like = np.empty((bucket(patch.max() + 1, 2), 0), source.blocks.backend.dtype)
     moved, weight = source.group_sums(patch_sums, cells, model, like, label="Trends")[0]
-    return cells, replace(model, trend=moved.value / (weight.value + 1e-20))
+    return cells, replace(model, trend=moved.value / (weight.value + max(deviation**-2, 1e-20)))
 
 
 def standardized(source: Source, cells: Cells, model: Normalization) -> Normalization:
