@@ -176,7 +176,7 @@ def fit_components(
             own.correlation - baseline, baseline, own.n_cells, values[rows], weights
         )
         spectrum = terms.spectrum._replace(mask=from_triangle(terms.spectrum.mask))
-        change, variance, _ = denoise(evidence, own, start, settings, 1.0, spectrum)
+        change, variance, _ = denoise(evidence, own, start, settings, 1.0, spectrum)  # type: ignore[assignment]
         departs = large & (sums.n_cells < n_cells)
         error = terms.pooled_error + terms.profile_errors[kind] @ terms.slopes**2
         return baseline + departs * change, error + departs * to_triangle(variance)

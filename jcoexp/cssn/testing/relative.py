@@ -25,7 +25,7 @@ def relative_sums(
     s, kept = model.sensitivity(terms), kept[:, None]
     scale = model.deviation[terms.type]  # type: ignore[index]
     weighted = jnp.where(kept > 0, s * model(counts, terms) * scale, 0)
-    noise = kept * counts / (1 + model.overdispersion * model.expected(terms)) ** 2 * (s > 0)
+    noise = kept * counts / (1 + model.overdispersion * model.expected(terms)) ** 2 * (s > 0)  # type: ignore[operator]
     products = weighted.T @ weighted - jnp.diag(noise.sum(axis=0))
     return jnp.stack([products, (kept * s**2).T @ s**2]), None
 
