@@ -41,7 +41,9 @@ def read_cohort(adata: ad.AnnData, settings: SclmOptions, backend: Backend) -> R
     genes = choose_genes(
         adata, values, settings, batches.codes, shared=settings.method == "adaptive"
     )
-    matrix = values.load(genes, backend.dtype, processes.own_rows(adata.n_obs), copy=False)
+    matrix = values.load(
+        genes, backend.dtype, processes.own_rows(adata.n_obs), copy=False, narrow=True
+    )
     counts = Counts(matrix, batches.codes, backend, covariates=covariates.standardised)
     priority = name_fractions(adata.obs_names, settings.seed)
     return ReadCohort(counts, genes, values, batches, covariates, factors, priority)

@@ -53,12 +53,16 @@ class Values:
         negative = f"has negative values (down to {self.lowest:.3g})"
         return negative if self.lowest < 0 else self.contents.flaw
 
-    def load(self, genes: np.ndarray, dtype: np.dtype, cells: slice, *, copy: bool) -> Matrix:
-        """Some cells and genes in memory, sparse if they are."""
+    def load(
+        self, genes: np.ndarray, dtype: np.dtype, cells: slice, *, copy: bool, narrow: bool = False
+    ) -> Matrix:
+        """Some cells and genes in memory, sparse if they are. A file's counts may be ``narrow`` integers."""
         if in_memory(self.matrix):
             chosen = read_rows(self.matrix, cells, genes)
             converted = chosen.astype(dtype, copy=False)
             return converted.copy() if copy and converted is chosen else converted
+        if narrow and self.raw_counts and self.highest < 2**16:
+            dtype = np.min_scalar_type(int(self.highest))
         spans = row_spans(self.matrix, cells)
         return _stacked([read_rows(self.matrix, rows, genes).astype(dtype) for rows in spans])
 
@@ -138,7 +142,23 @@ def _totals(matrix: Matrix, backend: Backend, weights: np.ndarray | None = None)
 
 
 def _stacked(parts: list[Any]) -> Matrix:
-    return sparse.csr_array(sparse.vstack(parts)) if sparse.issparse(parts[0]) else np.vstack(parts)
+    """Sparse parts are taken from the list as they are copied, so that they are never held twice."""
+    if not sparse.issparse(parts[0]):
+        return np.vstack(parts)
+    lengths, n_genes = (
+        np.concatenate([[0], *(np.diff(part.indptr) for part in parts)]),
+        parts[0].shape[1],
+    )
+    end = lengths.sum()
+    index = sparse.get_index_dtype(maxval=max(end, n_genes))
+    data, indices = np.empty(end, parts[0].dtype), np.empty(end, index)
+    while parts:
+        part = parts.pop()
+        data[end - part.nnz : end], indices[end - part.nnz : end] = part.data, part.indices
+        end -= part.nnz
+    return sparse.csr_array(
+        (data, indices, lengths.cumsum(dtype=index)), (len(lengths) - 1, n_genes)
+    )
 
 
 def _require_finite(adata: ad.AnnData, matrix: Matrix, name: str, totals: np.ndarray) -> None:

@@ -1,17 +1,19 @@
 """Thresholds: the size of correlation above which a pair is an edge."""
 
+import math
 from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 from pydantic import Field
 
-from jcoexp.cssn.model import correlation
+from jcoexp.cssn.model import inverse_deviation
 from jcoexp.cssn.priors import Estimate, Prior
 from jcoexp.cssn.tissue import Tissue
 from jcoexp.devices import compiled
-from jcoexp.pairs import from_triangle, to_triangle
+from jcoexp.pairs import pair_index, to_triangle
 
 STEP, N_STEPS, N_ERRORS = 0.005, 200, 128
 TRUNCATED_VARIANCE = 0.759
@@ -69,18 +71,28 @@ def lowest_threshold(
     grid = STEP * jnp.arange(N_STEPS, dtype=weights.dtype)[None]
     deviations = jnp.geomspace(1e-3, 1, N_ERRORS, dtype=weights.dtype)[:, None]
 
-    def histograms(cell: tuple[Array, Array, Array]) -> Array:
-        weight, share, count = cell
-        pairs = from_triangle(weight @ components)
-        size = jnp.abs(to_triangle(jnp.fill_diagonal(correlation(pairs), 0, inplace=False)))
-        prior = weight @ errors if errors is not None else weight**2 @ (1 / jnp.maximum(totals, 1))  # type: ignore
-        error = jnp.sqrt(prior + share) + 0 * size
-        by_size = jnp.minimum(size / STEP, N_STEPS - 1).astype(jnp.int32)
-        by_error = jnp.round((N_ERRORS - 1) * (1 + jnp.log10(jnp.clip(error, 1e-3, 1)) / 3))
-        bins = jnp.zeros((N_ERRORS, N_STEPS), jnp.int32)
-        return count * bins.at[by_error.astype(jnp.int32), by_size].add(size > 0)
+    n_genes = math.isqrt(2 * components.shape[1])
+    first, second = (to_triangle(each) for each in jnp.indices((n_genes, n_genes), jnp.int32))
+    diagonal = pair_index(np.arange(n_genes), np.arange(n_genes), n_genes)
 
-    pairs = jax.lax.map(histograms, (weights, own_share, counts / counts.sum())).sum(axis=0)
+    def histogram(cell: tuple[Array, Array, Array]) -> Array:
+        weight, share, count = cell
+        covariance = weight @ components
+        scale = jax.lax.optimization_barrier(inverse_deviation(covariance[diagonal]))
+        size = jnp.abs(covariance) * scale[first] * scale[second] * (first < second)
+        prior = weight @ errors if errors is not None else weight**2 @ (1 / jnp.maximum(totals, 1))  # type: ignore
+        by_size = jnp.minimum(size / STEP, N_STEPS - 1).astype(jnp.int32)
+        by_error = jnp.round((N_ERRORS - 1) * (1 + jnp.log10(jnp.clip(prior + share, 1e-6, 1)) / 6))
+        bins = jnp.where(
+            size > 0, by_error.astype(jnp.int32) * N_STEPS + by_size, N_ERRORS * N_STEPS
+        )
+        return count * jnp.zeros(N_ERRORS * N_STEPS, jnp.int32).at[bins].add(1, mode="drop")
+
+    cells, at_once = (weights, own_share, counts / counts.sum()), max(2**21 // len(first), 1)
+    pairs = jax.lax.map(
+        histogram, cells, batch_size=min(2 ** at_once.bit_length() // 2, len(weights))
+    )
+    pairs = pairs.sum(axis=0).reshape(N_ERRORS, N_STEPS)
     doubtful = pairs * (grid + STEP / 2 < 1.96 * deviations)
     called, doubted = (jax.lax.cumsum(each, axis=1, reverse=True) for each in (pairs, doubtful))
     # Shrunk zeros vary less than their error, as in a rare type, so their spread is measured.

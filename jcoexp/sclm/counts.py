@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from jcoexp.devices import Backend, Blocks, Matrix, dense, processes
+from jcoexp.devices import Backend, Blocks, Matrix, dense, processes, read_rows, row_spans
 from jcoexp.errors import InputError
 from jcoexp.sclm.inference.state import Cohort, Start
 
@@ -82,4 +82,6 @@ class Counts:
 
     def totals(self) -> np.ndarray:
         """The sum of every cell's counts, plus a half so that an empty cell has a logarithm."""
-        return self.gathered(self.matrix @ np.ones(self.n_genes, np.float32)) + 0.5
+        ones = np.ones(self.n_genes, np.float32)
+        sums = [read_rows(self.matrix, rows) @ ones for rows in row_spans(self.matrix)]
+        return self.gathered(np.concatenate([ones[:0], *sums])) + 0.5

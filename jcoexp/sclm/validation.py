@@ -124,7 +124,7 @@ def mixing(
                 np.asarray(state.shared.position) + SPREAD * (surrogate.scale @ noise)[..., 0]
             )
             start = State(state.cells, state.shared._replace(position=backend.on_first(position)))
-            start = algorithm.draw(first, start, data, surrogate, WARM_UP, adaptation_rate=1.0)[0]
+            start = algorithm.draw(first, start, data, surrogate, WARM_UP, adapt=True)[0]
             began = time.perf_counter()
             chains.append(
                 jax.device_get(algorithm.draw(second, start, data, surrogate, n_draws)[1])

@@ -86,7 +86,7 @@ def test_a_share_has_the_posterior_of_a_negative_binomial_count():
     )
     mixture = Mixture(np.ones((1, 1)), np.array([[2.0]]), np.array([0.1]), np.array([0.25]), prior)
     joint = prior * stats.nbinom.pmf(sums.T, 4, 4 / (4 + (0.1 + 2 * SHARES[:, None]) * size))
-    found = mixture.posterior(np.zeros((2, 1)), sums, size)[0][..., 0]
+    found = mixture.posterior(np.zeros((2, 1)), sums, size)[0][:, 0]
     np.testing.assert_allclose(found, joint / joint.sum(axis=0), atol=1e-6)
 
 

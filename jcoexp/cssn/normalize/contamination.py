@@ -8,6 +8,7 @@ noise, and make them correlate negatively.
 """
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -22,7 +23,7 @@ from jcoexp.devices import compiled
 SHARES = np.linspace(0, 1, 32, dtype=np.float32) ** 2
 """The grid, whose steps are even in Poisson errors."""
 N_STEPS, MAX_CELLS, MIN_SOURCE_CELLS = 30, 1024, 20
-"""The steps of EM, the cells of a type that fit its priors, and the size of the smallest source."""
+"""A cell's steps of EM, the cells of a type that fit its priors, and the size of the smallest source."""
 
 
 class Mixture(NamedTuple):
@@ -42,14 +43,19 @@ class Mixture(NamedTuple):
         return shares * (ratio @ self.rates.T) / (jnp.outer(size, self.rates.sum(axis=1)) + 1e-12)
 
     def posterior(self, shares: Array, sums: Array, size: Array) -> tuple[Array, Array]:
-        """Grid × cells × sources: each share's posterior given the others, and the rates on it."""
-        direct = jnp.diagonal(self.rates)[None]
-        others = jnp.maximum(shares @ self.rates - shares * direct, 0)
-        rate = (self.own[None] + others)[None] + SHARES[:, None, None] * direct[None] + 1e-12
-        phi = self.overdispersion[None, None]
-        spread = jnp.log1p(phi * size[None, :, None] * rate)
-        likelihood = sums[None] * jnp.log(rate) - (sums[None] + 1 / phi) * spread
-        return jax.nn.softmax(likelihood + jnp.log(self.prior[:, None] + 1e-30), axis=0), rate
+        """Grid × sources × cells: each share's posterior given the others, and the rates on it."""
+        direct, phi = jnp.diagonal(self.rates)[:, None], self.overdispersion[None, :, None]
+        others = jnp.maximum((shares @ self.rates).T - shares.T * direct, 0)
+        base, sums = jax.lax.optimization_barrier(
+            (self.own[:, None] + others + 1e-12, sums.T[None])
+        )
+        rate = base[None] + SHARES[:, None, None] * direct[None]
+        likelihood = sums * jnp.log(rate) - (sums + 1 / phi) * jnp.log(
+            1 + phi * size[None, None] * rate
+        )
+        joint = jax.lax.optimization_barrier(likelihood + jnp.log(self.prior + 1e-30)[..., None])
+        weight = jnp.exp(joint - jax.lax.optimization_barrier(reduce(jnp.maximum, joint))[None])
+        return weight / jnp.tensordot(np.ones(len(SHARES), "f"), weight, 1)[None], rate
 
 
 def without_contamination(
@@ -115,13 +121,15 @@ def fit_mixtures(
 
         def improve(_: Array, state: tuple[Mixture, Array]) -> tuple[Mixture, Array]:
             mixture, shares = state
-            shares = mixture.refined(shares, sums, sizes)
+            shares = mixture.refined(mixture.refined(shares, sums, sizes), sums, sizes)
             chance, rate = mixture.posterior(shares, sums, sizes)
             # What all cells have alike could be either own or foreign. Imagined zeros make it own.
-            prior = real @ chance + is_zero * (1 + real.sum() / 20)
-            chance /= 1 + mixture.overdispersion[None, None] * sizes[None, :, None] * rate
-            seen, expected = sums[None] * chance / rate, sizes[None, :, None] * chance
-            own = mixture.own * seen.sum(axis=(0, 1)) / (expected.sum(axis=(0, 1)) + 1e-12)
+            prior = chance @ real + is_zero * (1 + real.sum() / 20)
+            chance /= 1 + mixture.overdispersion[None, :, None] * sizes[None, None] * rate
+            seen, expected = (sums.T[None] * chance / rate) @ real, chance @ sizes
+            own = mixture.own * seen.sum(axis=0) / (expected.sum(axis=0) + 1e-12)
+            # EM crawls towards a sparse prior, so each step is taken twice.
+            prior *= prior / (mixture.prior + 1e-30)
             return mixture._replace(own=own, prior=prior / prior.sum(axis=0, keepdims=True)), shares
 
         prior = (is_zero + present[None] / len(SHARES)).astype(size.dtype)
@@ -129,8 +137,8 @@ def fit_mixtures(
         phi = jnp.diagonal(overdispersion * rates**2 @ markers) / (
             jnp.diagonal(of_sources) ** 2 + 1e-20
         )
-        first = Mixture(markers, of_sources, own @ markers, phi + 1e-6, prior)
-        return jax.lax.fori_loop(0, N_STEPS, improve, (first, jnp.ones_like(sums)))[0]
+        first = Mixture(markers, of_sources, own @ markers, phi + 1e-3, prior)
+        return jax.lax.fori_loop(0, N_STEPS // 2, improve, (first, jnp.ones_like(sums)))[0]
 
     return jax.lax.map(of_type, (members[:, :MAX_CELLS], markers, rates))
 
@@ -155,14 +163,14 @@ def foreign_shares(
 
     # The cell's and the source's names fix the draw. Its steps are rounded off, so that rounding
     # errors cannot make it jump.
-    pairs = jnp.stack(jnp.meshgrid(seeds, source_seeds, indexing="ij"), axis=-1).astype(jnp.uint32)
+    pairs = jnp.stack(jnp.meshgrid(seeds, source_seeds), axis=-1).astype(jnp.uint32)
     keys = jax.random.wrap_key_data(pairs, impl="threefry2x32")
     uniform = jax.vmap(jax.vmap(lambda key: jax.random.uniform(key, (), jnp.float32, 1e-3, 0.999)))(
         keys
     )
     passed, missed = (above * (1 - uniform[None])) ** 4, ((1 - above) * uniform[None]) ** 4
     steps = np.diff(SHARES, append=SHARES[-1])
-    drawn, mean = (jnp.tensordot(steps, each, 1) for each in (passed / (passed + missed), above))
+    drawn, mean = (jnp.tensordot(steps, each, 1).T for each in (passed / (passed + missed), above))
     drawn /= jnp.maximum(drawn.sum(axis=1, keepdims=True), 1)
     return (size * observed) @ drawn, (drawn, jnp.minimum(mean.sum(axis=1), 1))
 

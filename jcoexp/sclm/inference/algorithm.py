@@ -41,6 +41,8 @@ class EM:
     model: Model
     used: Float[Array, " latent"]
     """1 for each dimension of z, then 0 for any that only pad it."""
+    adaptation_rate: Float[Array, ""]
+    """How quickly the rounds adapt each gene's step size."""
     method: str = field(metadata={"static": True})
     n_draws: int = field(metadata={"static": True})
     tolerance: float = field(metadata={"static": True})
@@ -69,7 +71,7 @@ class EM:
         sums, cells = data.reduce(cell_step.update_cells, model, state)
         before, trial = state.shared, gene_step.step_parameters(model, state.shared, sums)
         surrogate = gene_step.expand(model, before, trial, sums)
-        proposal = gene_step.propose(key, model, trial, surrogate)
+        proposal = gene_step.propose(key, model, trial, surrogate, self.adaptation_rate)
         found = data.reduce(cell_step.trial_sums, model, State(cells, trial), proposal.position)[0]
         shared, acceptance = gene_step.settle(model, before, trial, proposal, sums, found)
         state = finish_round(model, State(cells, shared), data.batch)
@@ -105,10 +107,10 @@ class EM:
         data: Cohort,
         surrogate: gene_step.Surrogate,
         n_draws: int,
-        adaptation_rate: Any = 0.0,
+        adapt: bool = False,
     ) -> tuple[State, gene_step.Draws]:
         """Draw z at the state's parameters, with one pass over the exact likelihood for each draw."""
-        model = self.model_for(data)
+        model, adaptation_rate = self.model_for(data), adapt * self.adaptation_rate
 
         def likelihood(position: Array) -> cell_step.SplitSum:
             return data.reduce(cell_step.mean_sums, model, state, position)[0]
@@ -210,7 +212,9 @@ def from_options(n_latent: int, options: FitOptions, width: int | None = None) -
     """`em`, from options that are parsed already."""
     used = jnp.asarray([1.0] * n_latent + [0.0] * ((width or max(n_latent, 1)) - n_latent))
     tolerance = options.tolerance or TOLERANCES[options.method]
-    return EM(Model.from_options(options), used, options.method, options.n_draws, tolerance)
+    return EM(
+        Model.from_options(options), used, jnp.ones(()), options.method, options.n_draws, tolerance
+    )
 
 
 @compiled

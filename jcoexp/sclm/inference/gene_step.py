@@ -126,7 +126,7 @@ def propose(
     model: Model,
     shared: SharedState,
     surrogate: Surrogate,
-    adaptation_rate: Any = 1.0,
+    adaptation_rate: Float[Array, ""],
 ) -> Proposal:
     """Run each gene's BlackJAX kernel on its surrogate, for ``model.n_transitions``."""
     target = model.sampler.traced.get("target_acceptance", TARGET_ACCEPTANCE)
