@@ -21,31 +21,18 @@ def found(adata: ad.AnnData, **options: Any) -> pd.Series:
     return jx.tl.sclm(adata, copy=True, progress=False, **options).var["module"]
 
 
-def residual_correlation(adata: ad.AnnData) -> np.ndarray:
-    """Of negative binomial Pearson residuals at θ = 10, standardised within each batch."""
-    total = 0
-    for rows in adata.obs.groupby("batch", observed=True).indices.values():
-        counts = adata.X[rows].toarray().astype(float)
-        expected = np.outer(counts.sum(axis=1) / counts.sum(), counts.sum(axis=0)) + 1e-9
-        values = (counts - expected) / np.sqrt(expected * (1 + expected / 10))
-        values = values.clip(-np.sqrt(len(rows)), np.sqrt(len(rows)))
-        values = (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-9)
-        total += values.T @ values
-    return total / adata.n_obs
-
-
 def real(data: Path) -> Rows:
     """Modules from one half of the cells, against the correlations in the other."""
     for name in ("kang_pbmc", "cellbench"):
         adata = jx.read(data / "modules" / f"{name}.h5ad")
         halves = [adata[adata.obs["half"] == half] for half in (0, 1)]
-        pairs = np.triu_indices(adata.n_vars, 1)
-        held_out = [residual_correlation(half)[pairs] for half in halves[::-1]]
         methods = {peer: [table[half] for half in table] for peer, table in adata.varm.items()}
         for method, labels in (methods | {"adaptive": [found(half) for half in halves]}).items():
             codes = [pd.factorize(half)[0] for half in labels]
-            together = [((code[:, None] == code) & (code >= 0))[pairs] for code in codes]
-            agreement = [np.corrcoef(*both)[0, 1] for both in zip(together, held_out, strict=True)]
+            agreement = [
+                jx.metrics.module_agreement(modules, other.X, other.obs["batch"])
+                for modules, other in zip(labels, halves[::-1], strict=True)
+            ]
             scores = {"agreement": np.mean(agreement), "stability": jx.metrics.ari(*codes)}
             yield {"data": name, "method": method} | scores
 

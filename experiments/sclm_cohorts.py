@@ -27,9 +27,9 @@ def main(data: Path, output: Path, with_peers: bool) -> None:
 
         runs = [jx.run(config, folder, sets | {"sweep.method.n_modules": [n_modules]})]
         if with_peers:
-            seurat = {"method": {"name": "peers:wgcna", "seurat": True}}
-            runs.append(jx.run(config, folder / "seurat", sets | seurat))
-            runs[-1].table["method"] = "Seurat and R's WGCNA"
+            peers = ["peers:wgcna", "peers:hotspot"]
+            plain = {"sweep": {"data.n_datasets": sets["sweep.data.n_datasets"], "method": peers}}
+            runs.append(jx.run(config, folder / "peers", {"data": source} | plain))
         table = pd.concat([run.table for run in runs])
         ari[name] = table.groupby("method", sort=False)["ari"].mean()
         jx.pl.sweep(table, metric="ari", by=["data.n_datasets", "method"], ax=ax).set_title(name)
@@ -44,5 +44,5 @@ def main(data: Path, output: Path, with_peers: bool) -> None:
 
 if __name__ == "__main__":
     arguments = parser(__doc__, "sclm_cohorts")
-    arguments.add_argument("--with-peers", action="store_true", help="run Seurat and WGCNA in R")
+    arguments.add_argument("--with-peers", action="store_true", help="run R's WGCNA and Hotspot")
     main(**vars(arguments.parse_args()))

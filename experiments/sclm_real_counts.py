@@ -8,7 +8,7 @@ import jcoexp as jx
 
 GENE_SETS = {"go": "enrichr.GO_Biological_Process_2021.gmt", "reactome": "ReactomePathways.gmt"}
 INDICES = ["calinski_harabasz", "dunn", "davies_bouldin", "n_modules"]
-PEERS = ["peers:hotspot", "peers:cnmf", "peers:wgcna", {"name": "peers:wgcna", "seurat": True}]
+PEERS = ["peers:hotspot", "peers:cnmf", "peers:wgcna", "peers:scenic"]
 
 
 def main(data: Path, output: Path, with_peers: bool) -> None:

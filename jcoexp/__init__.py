@@ -24,13 +24,14 @@ if TYPE_CHECKING:
         tl,
     )
     from jcoexp.io import read, write
-    from jcoexp.runs import run
+    from jcoexp.runs import compare, run
     from jcoexp.runs.reports import report
 
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
     "baselines",
+    "compare",
     "cssn",
     "datasets",
     "devices",
@@ -51,7 +52,13 @@ __all__ = [
     "write",
 ]
 
-_FUNCTIONS = {"read": "io", "write": "io", "run": "runs", "report": "runs.reports"}
+_FUNCTIONS = {
+    "read": "io",
+    "write": "io",
+    "run": "runs",
+    "compare": "runs",
+    "report": "runs.reports",
+}
 
 
 def __getattr__(name: str) -> Any:

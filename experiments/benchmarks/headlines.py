@@ -12,6 +12,9 @@ HALF_OF_KANG = Input(
 EDGES = "result = f'{found.sum().sum() / 2 / len(found):.2f} edges a cell'"
 MODULES = "result = f\"{adata.var['module'].nunique()} modules\""
 ONE_TRIAL = "jcoexp run $CONFIGS/quick_sweep.toml --set seeds=0 --set data.file=$INPUT"
+SWEEP = "jx.run('$CONFIGS/quick_sweep.toml', 'out')"
+MAIN = "from jcoexp.cli import main"
+COMPARE = "jx.pl.comparison(jx.compare(run, 'method.m_info=70'), metric='auc')"
 GRID = {"threshold": [k / 40 for k in range(1, 11)], "m_info": list(range(10, 110, 10))}
 
 
@@ -46,4 +49,12 @@ def cases() -> list[Case]:
         Case("`jcoexp run configs/quick_sweep.toml`", "jcoexp run $CONFIGS/quick_sweep.toml"),
         Case("Replicate 1: one trial", f"{ONE_TRIAL} --set sweep={{}}", replicate, repeat=False),
         Case("Replicate 1: 100 trials", f"{ONE_TRIAL} {grid}", replicate, repeat=False),
+        Case(
+            "Replicate 1: 100 trials, 2 jobs",
+            f"{ONE_TRIAL} {grid} --jobs 2",
+            replicate,
+            repeat=False,
+        ),
+        Case("A comparison and its plot", COMPARE, setup=f"run = {SWEEP}"),
+        Case("`jcoexp compare`", "main(['compare', 'out'])", setup=f"{MAIN}; {SWEEP}"),
     ]

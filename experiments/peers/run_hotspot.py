@@ -1,6 +1,6 @@
 """Hotspot with the settings of its tutorial, in one process, which is fastest on two cores.
 
-See ``peers._labels`` for the files.
+See ``peers._ran`` for the files.
 """
 
 import hotspot

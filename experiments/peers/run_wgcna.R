@@ -1,5 +1,5 @@
 # Signed WGCNA with its search for a power; given "True", after Seurat has integrated the batches.
-# See peers._labels for the files.
+# See peers._ran for the files.
 suppressPackageStartupMessages(library(WGCNA))
 
 counts <- as.matrix(Matrix::readMM("counts.mtx"))

@@ -9,6 +9,7 @@ MAIN = {
     "methods:cssn": "Give every cell of a spatial slice its own gene network.",
     "methods:sclm": "Find gene modules that one or several count datasets share.",
     "experiments:run": "Run a config's unfinished trials. The status is 1 if any fails.",
+    "experiments:compare": "Compare a run's settings: means, paired differences and ranks.",
     "experiments:devices": "List the devices that JAX sees.",
     "experiments:check": "Run both methods on a device and on the CPU. The status is 1 if they disagree.",
     "files:convert": "Read data of any format, filter or cluster it if asked, and save it as AnnData.",

@@ -24,6 +24,18 @@ type Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
 
 EXTRAS = {"gpu": "cuda", "tpu": "tpu"}
 MOST_THREADS = 16
+_job: int | None = None
+
+
+@contextmanager
+def as_job(number: int) -> Iterator[None]:
+    """Give every backend of this process one device, which jobs take in turn by their ``number``."""
+    global _job
+    before, _job = _job, number
+    try:
+        yield
+    finally:
+        _job = before
 
 
 def no_progress[T](steps: Iterable[T], total: int, label: str) -> Iterable[T]:
@@ -72,6 +84,8 @@ class Backend:
             raise InputError(f"device={options.device!r}, but JAX sees none. {cause}") from error
         if options.precision == "float64" and devices[0].platform == "tpu":
             raise InputError("A TPU has no float64. Pass precision='float32' or device='cpu'.")
+        if _job is not None:
+            devices = [devices[_job % len(devices)]]
         on_device = (devices[0].memory_stats() or {}).get("bytes_limit", 2e9)
         memory = options.memory_gb * 1e9 if options.memory_gb else on_device / 2
         return cls(tuple(devices), np.dtype(options.precision), int(memory), progress)

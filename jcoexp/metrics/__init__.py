@@ -1,5 +1,6 @@
 """How good a result is: edges against the truth, and modules against the truth or the data."""
 
+from jcoexp.metrics.agreement import module_agreement
 from jcoexp.metrics.clusters import ari, calinski_harabasz, davies_bouldin, dunn, gene_points
 from jcoexp.metrics.differences import recovered_difference
 from jcoexp.metrics.direction import metric
@@ -17,6 +18,7 @@ __all__ = [
     "edge_error",
     "gene_points",
     "metric",
+    "module_agreement",
     "program_recovery",
     "recovered_difference",
     "replicating_programs",

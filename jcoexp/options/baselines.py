@@ -55,6 +55,15 @@ class CsnOptions(BoxOptions):
     """Compare a cell only with those of its label in this obs column: CSN-separate."""
 
 
+class CsCoreOptions(DeviceOptions, DataOptions):
+    """Options of ``jx.tl.cscore``."""
+
+    cell_type_key: str | None = "cell_type"
+    """The obs column of cell types; None for one network."""
+    fdr: Annotated[float, Field(gt=0, le=1)] = 0.05
+    """A pair whose Benjamini–Hochberg q is above this gets no correlation."""
+
+
 class TreeOptions(DeviceOptions, DataOptions):
     """What the module baselines share."""
 
@@ -75,6 +84,13 @@ class WgcnaModuleOptions(TreeOptions):
     """The soft threshold; by default the lowest that makes the network scale-free."""
     signed: bool = True
     """Count only positive correlation as similarity."""
+
+
+class LtmgModuleOptions(TreeOptions):
+    """Options of ``jx.tl.ltmg_modules``."""
+
+    correction: Literal["none"] = "none"
+    """Corrected values have no zeros to censor."""
 
 
 class CsnModuleOptions(TreeOptions, BoxOptions):

@@ -30,6 +30,8 @@ class Config(DeviceOptions):
     """Functions of jx.pl to draw."""
     keep_result: bool = True
     """Save each trial's AnnData."""
+    require_truth: bool = True
+    """A metric that needs a truth fails the trial if the data have none. If false, it is left empty."""
     sweep: dict[str, Any] = Field(default_factory=dict)
     """Dotted keys, each with a list of values or a range."""
     slurm: dict[str, Any] | None = None
@@ -41,6 +43,8 @@ class Search(Options):
 
     trials: PositiveInt | None = None
     """Draw this many settings at random. By default every combination runs."""
+    search: Literal["random", "tpe"] = "random"
+    """How those are drawn. tpe learns from the first metric, and needs the search extra."""
     seed: Seed = 0
     """The seed of those draws."""
 

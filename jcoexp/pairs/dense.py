@@ -26,13 +26,16 @@ class Dense:
     """Cells × genes × genes symmetric scores from −1 to 1."""
 
     scores: np.ndarray
+    rows: np.ndarray | None = None
+    """Each cell's row of ``scores``, where cells share them."""
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.scores.shape[0], self.scores.shape[1]
+        return len(self.scores if self.rows is None else self.rows), self.scores.shape[1]
 
     def scorer(self, genes: np.ndarray, tiling: Tiling) -> Lookup:
         return Lookup()
 
     def block(self, cells: np.ndarray, genes: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        return self.scores[np.ix_(cells, genes, genes)].astype(dtype, copy=False)
+        rows = cells if self.rows is None else self.rows[cells]
+        return self.scores[np.ix_(rows, genes, genes)].astype(dtype, copy=False)

@@ -1,7 +1,7 @@
 """Plots. Each draws on ``ax``, or on a new pyplot figure, and returns the axes."""
 
 from jcoexp.pl.canvas import panels, save
-from jcoexp.pl.experiments import roc, sweep
+from jcoexp.pl.experiments import comparison, roc, sweep
 from jcoexp.pl.fits import convergence, latent, model_choice, module_heatmap
 from jcoexp.pl.hubs import hub_network
 from jcoexp.pl.loadings import programs, usages
@@ -12,6 +12,7 @@ from jcoexp.pl.tables import enrichment, module_dendrogram, module_similarity, s
 from jcoexp.pl.tissue import degree, edge, foreign_share, module, types, values
 
 __all__ = [
+    "comparison",
     "convergence",
     "degree",
     "degree_violins",

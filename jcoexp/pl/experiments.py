@@ -19,6 +19,7 @@ from jcoexp.pl.canvas import (
     legend,
     plain,
     require_table,
+    tick_size,
 )
 
 DASHES = ["-", "--", "-.", ":"]
@@ -54,7 +55,7 @@ def sweep(
     *,
     metric: str,
     by: str | Sequence[str],
-    higher_is_better: bool = True,
+    higher_is_better: bool | None = True,
     ax: Axes | None = None,
 ) -> Axes:
     """A metric's mean ± standard deviation over seeds at each setting, with the best one starred.
@@ -66,6 +67,8 @@ def sweep(
     by
         The swept keys. The first runs along x, and each combination of the others is a line.
         Where those are too many, as in a random search, the points are coloured by the second.
+    higher_is_better
+        None stars no setting, for those that cannot be compared.
     """
     keys = [by] if isinstance(by, str) else list(by)
     for option, column in [("metric", metric), *(("by", key) for key in keys)]:
@@ -88,11 +91,44 @@ def sweep(
     else:
         _points(ax, x, mean, sd, settings.iloc[:, 1])
 
+    if higher_is_better is None:
+        return ax
     best = int(mean.argmax() if higher_is_better else mean.argmin())
     star: dict[str, Any] = {"markersize": 15, "fillstyle": "none", "zorder": 4}
     ax.plot(x[best], mean[best], "*", color="black", gid="best", **star)
     where = f" at {_named(settings.iloc[best])}" if keys else ""
     ax.set_title(f"Best: {mean[best]:.4g}{where}", fontsize="small", wrap=True)
+    return ax
+
+
+def comparison(table: pd.DataFrame, *, metric: str, ax: Axes | None = None) -> Axes:
+    """Each setting's difference from the reference in each dataset, with its 95% interval.
+
+    ``table`` is that of ``jx.compare``. Where it has no differences, the means are drawn.
+    """
+    require_table(table, ["dataset", "setting", "metric", "mean", "difference"], "compare")
+    require_key(list(table["metric"].unique()), metric, "metric", "the comparison")
+    rows, ax = table[table["metric"] == metric], axes(ax)
+    paired = rows["difference"].notna().any()
+    centre = rows["difference" if paired else "mean"]
+    reach = rows["upper"] - centre if paired else rows["margin"]
+    (places, settings), (kinds, datasets) = (pd.factorize(rows[k]) for k in ("setting", "dataset"))
+    y = places + 0.6 * (kinds - (len(datasets) - 1) / 2) / len(datasets)
+    drawn = [
+        ax.errorbar(centre[at], y[at], xerr=reach[at].fillna(0), fmt="o", ms=4, color=colour)
+        for at, colour in zip(
+            np.equal.outer(range(len(datasets)), kinds), colours(len(datasets)), strict=True
+        )
+    ]
+    if paired:
+        ax.axvline(0, color="0.4", linewidth=0.8)
+    if len(datasets) > 1:
+        legend(ax, drawn, map(plain, datasets))
+    ax.set_yticks(range(len(settings)), map(plain, settings), fontsize=tick_size(settings))
+    ax.set(
+        xlabel=plain(metric) + ": difference from the reference" * bool(paired),
+        ylim=(len(settings) - 0.5, -0.5),
+    )
     return ax
 
 

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +49,12 @@ def parse(table: Table, folder: Path, below: tuple[Path, ...] = ()) -> tuple[Tab
     return merged(base, table), [folder, *folders]
 
 
-def stated(value: Any, folder: Path) -> Any:
-    """``value``, with all of its text marked as coming from ``folder``."""
+def stated(value: Any, folder: Path | Callable[[str], Path]) -> Any:
+    """``value``, with each text marked as coming from ``folder``, which may depend on the text."""
 
     def mark(text: str) -> Stated:
         marked = Stated(text)
-        marked.folder = folder
+        marked.folder = folder(text) if callable(folder) else folder
         return marked
 
     return _on_text(value, mark)

@@ -5,8 +5,8 @@ import logging
 import sys
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -45,6 +45,27 @@ def exclusive(output: Path) -> Iterator[None]:
         while _lock(file) is False:
             time.sleep(0.02)
         yield
+
+
+type Claim = Callable[[str], AbstractContextManager[bool]]
+"""Given a trial's name, holds it and says whether this process is to run it."""
+
+
+def alone(name: str) -> AbstractContextManager[bool]:
+    """The `Claim` of a process that shares its trials with no other."""
+    return nullcontext(True)
+
+
+@contextmanager
+def claimed(claims: Path, name: str, *, wait: bool) -> Iterator[bool]:
+    """True unless another job has run the trial or, without ``wait``, is running it."""
+    with (claims / name).open("ab") as file:
+        while (busy := _lock(file) is False) and wait:
+            time.sleep(0.02)
+        own = not busy and not (claims / name).stat().st_size
+        yield own
+        if own:
+            file.write(b"done")
 
 
 def _is_held(path: Path) -> bool:

@@ -1,19 +1,27 @@
 """The metrics that a config can name. Each takes an `Outcome` and returns a number."""
 
+import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
-from jcoexp import metrics, tl
-from jcoexp._adata.columns import name_fractions, require_key
-from jcoexp.errors import InputError
+from jcoexp import get, metrics, tl
+from jcoexp._adata.columns import name_fractions
+from jcoexp._adata.normalization import NAMES
+from jcoexp._adata.samples import read_samples
+from jcoexp._adata.values import find_counts
+from jcoexp.cssn.normalize import residuals
+from jcoexp.errors import InputError, listing
 from jcoexp.metrics import metric
+from jcoexp.options import CssnOptions
 from jcoexp.options.common import Seed
-from jcoexp.runs.outcome import Outcome
+from jcoexp.runs.outcome import NoTruth, Outcome, Scaled
 
+PLACES = ("spatial_key", "sample_key", "one_slice", "layer")
+"""The options of a method that say where its data are."""
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -56,7 +64,10 @@ def edges(outcome: Outcome) -> float:
 @metric(higher_is_better=True)
 def ari(outcome: Outcome, *, truth: str = "true_module") -> float:
     """The adjusted Rand index against a column of ``var``."""
-    require_key(outcome.adata.var, truth, "truth", "adata.var")
+    if truth not in outcome.adata.var:
+        raise NoTruth(
+            f"truth={truth!r} is not in adata.var, which has {listing(outcome.adata.var)}."
+        )
     return metrics.ari(outcome.adata.var[truth], outcome.modules)
 
 
@@ -104,22 +115,79 @@ def enriched_terms(outcome: Outcome, *, gene_sets: Path, q: Share = 0.05) -> flo
 
 
 @metric(higher_is_better=True)
-def held_out(outcome: Outcome, *, fraction: Share = 0.2, seed: Seed = 0) -> float:
+def held_out(outcome: Outcome, *, fraction: Share = 0.2, seed: Seed = 0) -> Scaled:
     """The log-likelihood of held-out data, after a new fit to the rest."""
     if outcome.method not in {"cssn", "sclm"}:
         raise InputError(f"held_out is a metric of cssn and sclm, not of {outcome.method!r}.")
     validate = getattr(tl, f"{outcome.method}_held_out")
-    return validate(outcome.adata, fraction=fraction, **outcome.options | {"seed": seed})
+    value = validate(outcome.adata, fraction=fraction, **outcome.options | {"seed": seed})
+    return Scaled(value, _scored_values(outcome))
+
+
+def _scored_values(outcome: Outcome) -> str:
+    """What a likelihood is of. Two of different values say nothing about which model is better."""
+    record = outcome.adata.uns[outcome.key(outcome.method)]
+    genes = (
+        outcome.networks.genes
+        if outcome.method == "cssn"
+        else get.modules(outcome.adata, outcome.key("sclm")).index
+    )
+    settings, values = record["settings"], record.get("normalization", "counts")
+    decisive = [sorted(genes), outcome.adata.n_obs, record.get("source")]
+    if outcome.method == "cssn":
+        adjusted = values == NAMES[residuals] and settings["method"] == "adaptive"
+        decisive += [
+            settings.get(name) for name in ("cell_type_key", "covariates", "size_factor_key")
+        ]
+        decisive += [
+            np.unique(outcome.adata.obsm[f"{outcome.key('cssn')}_cells"]["slice"]).size > 1
+            and settings["method"]
+        ]
+        decisive += [
+            adjusted and settings["adjust"],
+            str(settings["normalize"]).startswith("{") and settings["normalize"],
+        ]
+    return f"{values} {zlib.crc32(repr(decisive).encode()):08x}"
 
 
 @metric(higher_is_better=True)
-def recovered_difference(outcome: Outcome, *, groupby: str | None = None, seed: Seed = 0) -> float:
-    """The share of the difference between types, or types in regions, that held-out cells confirm."""
-    if outcome.method != "cssn":
-        raise InputError(f"recovered_difference is a metric of cssn, not of {outcome.method!r}.")
-    return tl.cssn_recovered_difference(
-        outcome.adata, groupby=groupby, seed=seed, **outcome.options
-    )
+def recovered_difference(
+    outcome: Outcome,
+    *,
+    groupby: str | None = None,
+    cell_type_key: str = "cell_type",
+    adjust: Literal["auto", "none"] = "auto",
+    min_cells: PositiveInt = 100,
+    seed: Seed = 0,
+) -> float:
+    """The share of the difference between types, or types in regions, that held-out cells confirm.
+
+    Any method of networks is fitted to half of the cells. The others are always normalised alike,
+    with this ``adjust``, so scores compare across methods and their options.
+    """
+    from jcoexp.tl.networks.validation import recovered_in
+
+    draw = name_fractions(outcome.adata.obs_names, seed)
+    networks = outcome.refitted(draw < 0.5).networks
+    places = {k: v for k, v in outcome.options.items() if k in PLACES}
+    judging = CssnOptions.parse(places | {"cell_type_key": cell_type_key, "adjust": adjust})
+    position = np.cumsum(draw < 0.5) - 1
+
+    def correlations(cells: np.ndarray) -> np.ndarray:
+        return networks.correlation(position[cells])
+
+    judging = judging.replace(genes=networks.genes.tolist(), progress=False)
+    return recovered_in(outcome.adata, judging, correlations, draw, groupby, min_cells)
+
+
+@metric(higher_is_better=True)
+def agreement(outcome: Outcome, *, batch_key: str | None = "auto", seed: Seed = 0) -> float:
+    """How well the modules of half of the cells match the correlations in the other half."""
+    first = name_fractions(outcome.adata.obs_names, seed) < 0.5
+    modules = outcome.refitted(first).modules.reindex(outcome.adata.var_names)
+    batches = read_samples(outcome.adata, batch_key, "batch_key").codes
+    counts = find_counts(outcome.adata, outcome.options.get("layer"))
+    return metrics.module_agreement(modules, counts[np.flatnonzero(~first)], batches[~first])
 
 
 @metric(higher_is_better=True)

@@ -38,7 +38,19 @@ class Functions(Mapping[str, Callable[..., Any]]):
 
 
 METHODS = Functions(
-    tl, ["cssn", "sclm", "cts", "wgcna", "csn", "wgcna_modules", "csn_modules", "pca_programs"]
+    tl,
+    [
+        "cssn",
+        "sclm",
+        "cts",
+        "wgcna",
+        "csn",
+        "cscore",
+        "wgcna_modules",
+        "csn_modules",
+        "ltmg_modules",
+        "pca_programs",
+    ],
 )
 
 

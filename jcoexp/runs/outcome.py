@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import anndata as ad
 import numpy as np
@@ -19,6 +19,20 @@ class _ValueOptions(DataOptions, DeviceOptions):
     """Where a method found its values, and on which device."""
 
 
+class NoTruth(InputError):
+    """A metric needs a truth that the data do not have."""
+
+
+class Scaled(NamedTuple):
+    """A metric's value, which can only be compared with those of the same ``scale``."""
+
+    value: float
+    scale: str
+
+    def __float__(self) -> float:
+        return self.value
+
+
 @dataclass
 class Outcome:
     """The argument of a metric. Each property is computed once, when it is first asked for."""
@@ -31,6 +45,7 @@ class Outcome:
     returned: Any
     stored: dict[str, str]
     """The key of the result that the method stored, by its kind: cssn or sclm."""
+    call: Call | None = None
 
     @classmethod
     def of(cls, method: Call, adata: ad.AnnData) -> "Outcome":
@@ -42,7 +57,12 @@ class Outcome:
         stored = {
             kind: key for kind in ("cssn", "sclm") for key in new if is_record(new[key], kind)
         }
-        return cls(adata, method.part.name, method.given, returned, stored)
+        return cls(adata, method.part.name, method.given, returned, stored, method)
+
+    def refitted(self, cells: np.ndarray) -> "Outcome":
+        """The same method on the cells of a mask."""
+        assert self.call is not None
+        return Outcome.of(self.call, self.adata[cells].to_memory(copy=True))
 
     @cached_property
     def networks(self) -> get.Networks:
@@ -80,7 +100,7 @@ class Outcome:
     @cached_property
     def program_recovery(self) -> Any:
         if "true_loadings" not in self.adata.varm or "true_usage" not in self.adata.obsm:
-            raise InputError("This metric needs varm['true_loadings'] and obsm['true_usage'].")
+            raise NoTruth("This metric needs varm['true_loadings'] and obsm['true_usage'].")
         truth: Any = self.adata.varm["true_loadings"], self.adata.obsm["true_usage"]
         return metrics.program_recovery(truth[0], truth[1], self.evidence, self.programs.usage)
 
@@ -88,7 +108,7 @@ class Outcome:
     def truth(self) -> tuple[np.ndarray, np.ndarray]:
         """The packed true edges, and a mask of the networks' genes among theirs."""
         if "true_edges" not in self.adata.obsm:
-            raise InputError("This metric needs obsm['true_edges'], which the data does not have.")
+            raise NoTruth("This metric needs obsm['true_edges'], which the data does not have.")
         return self.adata.obsm["true_edges"], self.adata.var_names.isin(self.networks.genes)
 
     @cached_property

@@ -8,6 +8,7 @@ from typing import Any
 
 import jcoexp
 from jcoexp.errors import InputError
+from jcoexp.io.fingerprint import fingerprint
 from jcoexp.options import DeviceOptions, PrepareOptions
 from jcoexp.options.config import Config
 from jcoexp.runs.calls import Call
@@ -35,11 +36,15 @@ class Trial:
     method: Call
     metrics: dict[str, Call]
     steps: list[Step]
+    stated: Table
+    """The config with this trial's setting in it."""
     resolved: Table
     """The config of this trial alone, with every default filled in."""
     data_identity: Identity
     identity: Identity
     """That of all but the data."""
+    code: dict[str, str]
+    """A hash of each function of the user's, by its name."""
 
     @property
     def is_hashed(self) -> bool:
@@ -47,13 +52,13 @@ class Trial:
         return None not in (self.data_identity.digest, self.identity.digest)
 
 
-def plan(document: Table, nonce: str = "") -> list[Trial]:
-    """Every trial of a config. Whatever is wrong with any of them is raised here.
+def plan(document: Table, nonce: str = "", chosen: list[Table] | None = None) -> list[Trial]:
+    """Every trial of a config, or of the ``chosen`` settings. Whatever is wrong with any of them is raised here.
 
     ``nonce`` is new in each run. It names the trials that cannot be hashed, so none is reused.
     """
     trials: dict[tuple[str, int, str], Trial] = {}
-    for number, setting in enumerate(settings(sweep_of(document))):
+    for number, setting in enumerate(chosen or settings(sweep_of(document))):
         varied = document
         for key in sorted(setting, key=lambda key: key.count(".")):
             varied = with_key(varied, key, setting[key])
@@ -65,7 +70,7 @@ def plan(document: Table, nonce: str = "") -> list[Trial]:
 
 def config_hash(trials: list[Trial]) -> str:
     """The same for all runs that would fill a folder with the same results."""
-    return _hash([trial.name for trial in trials], list(trials[0].setting))
+    return short_hash([trial.name for trial in trials], list(trials[0].setting))
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
@@ -90,6 +95,7 @@ def _trial(table: Table, setting: Table, seed: int, unique: str) -> Trial:
         "metrics": {label: call.resolved() for label, call in metrics.items()},
         "steps": [step.call.resolved() | {"save_as": step.name, "of": step.of} for step in steps],
         "keep_result": config.keep_result,
+        "require_truth": config.require_truth,
     }
     # An option that is itself a part counts as that part, however it was spelt.
     own = {key: value for key, value in method.part.options.items() if key not in parts}
@@ -101,10 +107,16 @@ def _trial(table: Table, setting: Table, seed: int, unique: str) -> Trial:
         config.precision,
         config.keep_result,
     )
-    data_name = _hash(of_data.digest or unique)
-    name = _hash(data_name, of_rest.digest or unique, seed, jcoexp.__version__)
-    planned = name, seed, setting, config, data, data_name, method, metrics, steps, resolved
-    return Trial(*planned, of_data, of_rest)
+    data_name = short_hash(of_data.digest or unique)
+    name = short_hash(data_name, of_rest.digest or unique, seed, jcoexp.__version__)
+    planned = name, seed, setting, config, data, data_name, method, metrics, steps, table, resolved
+    used = [data.part, method.part, *parts.values(), *(call.part for call in calls)]
+    code = {
+        f"code {part.name}": fingerprint(part.function).digest or unique
+        for part in used
+        if not getattr(part.function, "__module__", "").startswith("jcoexp.")
+    }
+    return Trial(*planned, of_data, of_rest, code)
 
 
 def _metrics(specs: list[Any], offered: Table) -> dict[str, Call]:
@@ -128,10 +140,11 @@ def _metrics(specs: list[Any], offered: Table) -> dict[str, Call]:
     return calls
 
 
-COLUMNS = ("trial", "status", "seed", "compile_seconds", "run_seconds", "error")
+COLUMNS = ("trial", "status", "seed", "compile_seconds", "run_seconds", "data_hash", "error")
 
 
-def _hash(*contents: Any) -> str:
+def short_hash(*contents: Any) -> str:
+    """Of anything that `as_json` takes."""
     return hashlib.sha256(as_json(contents).encode()).hexdigest()[:12]
 
 

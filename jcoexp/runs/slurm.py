@@ -1,32 +1,15 @@
 """Trials as an array of Slurm jobs, through submitit."""
 
 import logging
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from jcoexp.errors import InputError
 from jcoexp.options.config import SlurmOptions
-from jcoexp.runs.documents import Table
-from jcoexp.runs.locks import running
-from jcoexp.runs.plan import Trial, plan
-from jcoexp.runs.trials import run_trials, unfinished
-from jcoexp.runs.user_code import importable
+from jcoexp.runs.jobs import Run, work
+from jcoexp.runs.plan import Trial
 
 log = logging.getLogger("jcoexp")
-
-
-@dataclass(frozen=True)
-class Run:
-    """What every job of a run is told."""
-
-    document: Table
-    folders: list[Path]
-    """Those of the configs, from which modules are imported."""
-    output: Path
-    nonce: str
-    config_hash: str
 
 
 def submit(trials: list[Trial], run: Run, options: SlurmOptions) -> None:
@@ -61,15 +44,3 @@ def submit(trials: list[Trial], run: Run, options: SlurmOptions) -> None:
     for job in jobs:
         if (cause := job.exception()) is not None:
             log.warning(f"Job {job.job_id} stopped: {cause}")
-
-
-def work(run: Run, names: set[str]) -> None:
-    """One job's trials. It plans them anew, so that code edited since runs under no old name."""
-    with importable(run.folders), running(run.output, run.config_hash):
-        trials = [trial for trial in plan(run.document, run.nonce) if trial.name in names]
-        run_trials(unfinished(run.output, trials), run.output)
-    if stale := names - {trial.name for trial in trials}:
-        raise InputError(
-            f"The data or the code of {len(stale)} trials changed after they were submitted. Run "
-            "the config again."
-        )

@@ -15,8 +15,7 @@ UNSWEPT = ("seeds", "sweep", "slurm", "extends")
 
 def settings(sweep: Table) -> list[Table]:
     """Each setting, as dotted key → value. No sweep is one empty setting."""
-    search = Search.parse({k: v for k, v in sweep.items() if k in Search.model_fields}, "sweep.")
-    axes = {k: _axis(k, v, search) for k, v in sweep.items() if k not in Search.model_fields}
+    search, axes = axes_of(sweep)
     count = search.trials or math.prod(len(values) for values in axes.values())
     if count > MOST_SETTINGS:
         raise InputError(
@@ -32,6 +31,21 @@ def settings(sweep: Table) -> list[Table]:
     ]
 
 
+def axes_of(sweep: Table) -> tuple[Search, Table]:
+    """How a sweep searches, and each key's list of values or `Range`."""
+    search = Search.parse({k: v for k, v in sweep.items() if k in Search.model_fields}, "sweep.")
+    if search.search == "tpe" and search.trials is None:
+        raise InputError("sweep.search='tpe' needs sweep.trials, the number of settings to try.")
+    return search, {
+        k: _axis(k, v, search) for k, v in sweep.items() if k not in Search.model_fields
+    }
+
+
+def is_data_key(key: str) -> bool:
+    """Whether a swept key chooses the dataset. Settings are compared within datasets."""
+    return key.partition(".")[0] == "data"
+
+
 def _axis(key: str, values: Any, search: Search) -> Any:
     if key.partition(".")[0] in UNSWEPT:
         raise InputError(f"sweep.{key} cannot be swept. Set it at the top level.")
@@ -42,7 +56,7 @@ def _axis(key: str, values: Any, search: Search) -> Any:
     if not (isinstance(values, list) and values):
         raise InputError(
             f"sweep.{key}={values!r} must be a list of values, or a range {{min = …, max = …}}. "
-            "The other keys of a sweep are trials and seed."
+            "The other keys of a sweep are trials, search and seed."
         )
     return values
 

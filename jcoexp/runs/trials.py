@@ -3,12 +3,12 @@
 import json
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import anndata as ad
 import numpy as np
@@ -19,10 +19,11 @@ from jcoexp._adata.record import versions
 from jcoexp.devices import Backend, processes
 from jcoexp.errors import InputError
 from jcoexp.io.backed import on_disk
+from jcoexp.runs.calls import Call
 from jcoexp.runs.clock import timed
 from jcoexp.runs.identity import changed
-from jcoexp.runs.locks import exclusive
-from jcoexp.runs.outcome import Outcome
+from jcoexp.runs.locks import Claim, alone, exclusive
+from jcoexp.runs.outcome import NoTruth, Outcome, Scaled
 from jcoexp.runs.plan import Trial, as_json
 from jcoexp.runs.steps import run_steps
 from jcoexp.runs.time_limit import is_time_limit, stopping_at_time_limit
@@ -36,15 +37,26 @@ class _FinishedElsewhere(Exception):
     """Another worker on the same config saved this trial first."""
 
 
-def trial_folder(output: Path, trial: Trial) -> Path:
+class Named(Protocol):
+    """A trial, or the row of one."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def seed(self) -> int: ...
+    @property
+    def metrics(self) -> Collection[str]: ...
+
+
+def trial_folder(output: Path, trial: Named) -> Path:
     return output / "trials" / trial.name
 
 
-def record_of(output: Path, trial: Trial) -> dict[str, Any]:
+def record_of(output: Path, trial: Named) -> dict[str, Any]:
     """What was saved of a trial."""
     file = trial_folder(output, trial) / "trial.json"
     if not file.is_file():
-        return {"status": "failed", "error": "The trial's process ended before it did."}
+        return {"status": "unfinished", "error": "The trial has not run to its end."}
     with suppress(ValueError, KeyError, TypeError):
         record = json.loads(file.read_text(encoding="utf-8"))
         if _is_whole(record, trial):
@@ -52,7 +64,7 @@ def record_of(output: Path, trial: Trial) -> dict[str, Any]:
     return {"status": "failed", "error": f"{file} is damaged."}
 
 
-def _is_whole(record: dict[str, Any], trial: Trial) -> bool:
+def _is_whole(record: dict[str, Any], trial: Named) -> bool:
     if record["status"] != "finished":
         return record["status"] == "failed" and isinstance(record["metrics"], dict)
     numbers = [record["metrics"][label] for label in trial.metrics]
@@ -74,14 +86,18 @@ def unfinished(output: Path, trials: list[Trial]) -> list[Trial]:
 
 
 @stopping_at_time_limit()
-def run_trials(trials: list[Trial], output: Path) -> None:
-    """Run trials one after another. One that fails is recorded, and the rest go on."""
+def run_trials(trials: list[Trial], output: Path, claim: Claim = alone) -> None:
+    """Run those trials that it can ``claim``, in turn. One that fails is recorded, and the rest go on."""
     number = 0
     for _, sharing in groupby(trials, lambda trial: trial.data_name):
         group = list(sharing)
         data = _supply(group[0], shared=len(group) > 1)
         for trial in group:
-            record, number = _run(trial, data, output), number + 1
+            number += 1
+            with claim(trial.name) as own:
+                if not own:
+                    continue
+                record = _run(trial, data, output)
             found = ", ".join(f"{k} {v:.4g}" for k, v in record["metrics"].items() if v is not None)
             if trial.config.progress:
                 log.info(f"[{number}/{len(trials)}] {trial.name} {record.get('error') or found}")
@@ -128,8 +144,7 @@ def _run(trial: Trial, data: Callable[[], ad.AnnData], output: Path) -> dict[str
             with timed() as seconds:
                 outcome = Outcome.of(trial.method, adata)
                 for label, metric in trial.metrics.items():
-                    value = float(metric(outcome))
-                    record["metrics"][label] = value if np.isfinite(value) else None
+                    _measure(record, label, metric, outcome)
             record |= seconds
             run_steps(trial.steps, outcome, draft)
             _save(outcome, draft, trial.config.keep_result)
@@ -150,6 +165,19 @@ def _run(trial: Trial, data: Callable[[], ad.AnnData], output: Path) -> dict[str
             if _is_reusable(output, trial):
                 raise _FinishedElsewhere
     return record
+
+
+def _measure(record: dict[str, Any], label: str, metric: Call, outcome: Outcome) -> None:
+    """A metric that needs a truth is left empty for data without one, if the config allows that."""
+    try:
+        value = metric(outcome)
+    except NoTruth:
+        if record["config"]["require_truth"]:
+            raise
+        value = np.nan
+    record["metrics"][label] = float(value) if np.isfinite(float(value)) else None
+    if isinstance(value, Scaled):
+        record.setdefault("scales", {})[label] = value.scale
 
 
 def _save(outcome: Outcome, folder: Path, keep_result: bool) -> None:

@@ -48,7 +48,7 @@ def tour():
     jx.tl.differential_edges(tissue, "cell_type", group="type1")
     jx.tl.module_connectivity(tissue, {"first": list(tissue.var_names[:5])})
     jx.tl.csn(tissue).degree()
-    jx.tl.wgcna(tissue)
+    jx.tl.wgcna(tissue), jx.tl.cscore(tissue), jx.tl.ltmg_modules(tissue)
     jx.cssn.posterior(np.ones((2, 3), "f"), np.ones((2, 1), "f"), np.eye(3, dtype="f")[None])
 
     cohort = jx.simulate.splatter_cohort(

@@ -54,7 +54,7 @@ def test_what_cannot_be_hashed_is_never_reused(caplog):
     lock = threading.Lock()
     for values in ([1, 2], [3, 4]):
         sweep = {"method": [giving(value, lock) for value in values]}
-        assert jx.run(tables(giving(0), sweep=sweep), "out").table["returned"].tolist() == values
+        assert jx.run(tables(giving(0), sweep=sweep), "out").finished["returned"].tolist() == values
     assert "2 trials will not be reused" in caplog.text
 
 

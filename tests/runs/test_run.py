@@ -68,7 +68,7 @@ def test_trials_of_one_shape_share_their_compilation(config, compilations):
     jx.run(config("metrics = ['edge_error', 'auc']"), "out")
     compilations.clear()
     path = config(f"metrics = ['edge_error', 'auc']\n{GRID}sweep.method.m_info = [9, 30]")
-    assert len(jx.run(path, "out").table) == 8
+    assert len(jx.run(path, "grid").table) == 8
     assert not compilations
 
 

@@ -256,8 +256,18 @@ def test_the_depth_free_correlation_is_that_of_the_rates_and_of_cs_core():
     for name, cells in adata.obs.groupby("cell_type").indices.items():
         oracle = cs_core(adata.X[cells].astype(float), adata.obs["depth"].to_numpy()[cells])
         assert np.abs(plain.loc[name].to_numpy() - oracle)[above].max() < 0.03
+        peer = jx.tl.cscore(adata, size_factor_key="depth", fdr=1).correlation(cells[:1])[0]
+        np.testing.assert_allclose(peer[above], np.nan_to_num(oracle[above]), atol=1e-3)
         module = adjusted.loc[name].to_numpy()[np.triu_indices(10, 1)]
         assert module.mean() == pytest.approx(np.expm1(0.6 * 0.36) / np.expm1(0.36), abs=0.06)
+
+
+def test_cs_core_keeps_the_significant_pairs():
+    edges = jx.tl.cscore(wired_counts((0, 1.5), (0.6, 0.6)), size_factor_key="depth").adjacency(
+        [0]
+    )[0]
+    assert edges[:10, :10].sum() >= 80
+    assert edges[20:, 20:].sum() <= 4
 
 
 def test_the_depth_free_correlation_needs_counts(planted):

@@ -13,9 +13,15 @@ from jcoexp._adata.cohorts import read_cohort
 from jcoexp._adata.dense_values import Dense, dense_values
 from jcoexp._adata.samples import read_samples
 from jcoexp.devices import require_memory
+from jcoexp.errors import InputError
 from jcoexp.get import Programs
 from jcoexp.options import SclmOptions, takes
-from jcoexp.options.baselines import CsnModuleOptions, TreeOptions, WgcnaModuleOptions
+from jcoexp.options.baselines import (
+    CsnModuleOptions,
+    LtmgModuleOptions,
+    TreeOptions,
+    WgcnaModuleOptions,
+)
 from jcoexp.progress import backend_for
 from jcoexp.sclm.adaptive import MOST_LATENT
 from jcoexp.sclm.inference.initial import varimax
@@ -45,6 +51,23 @@ def csn_modules(adata: ad.AnnData, **options: Any) -> pd.Series:
     data = _corrected(adata, settings)
     frequency = boxed(adata, data, np.zeros(adata.n_obs, int), settings).edge_frequency()
     return _modules(adata, data, squareform(frequency["all"]), settings)
+
+
+@takes(LtmgModuleOptions)
+def ltmg_modules(adata: ad.AnnData, **options: Any) -> pd.Series:
+    """Each gene's branch of the tree of shared states of expression (Wan et al., 2019).
+
+    The states are those of each gene's left-truncated Gaussian mixture. The authors then bicluster
+    them with QUBIC. Here genes are clustered by the correlation of their states over all cells, so
+    modules do not overlap and have no cells of their own.
+    """
+    settings = LtmgModuleOptions.parse(options)
+    data = dense_values(adata, settings)
+    if data.values.min() < 0:
+        raise InputError("LTMG needs counts, or their logarithms with the zeros kept.")
+    with backend_for(settings).active():
+        states = baselines.expression_states(np.expm1(data.values))[1]
+    return _modules(adata, data, data._replace(values=1.0 * states).correlation(), settings)
 
 
 @takes(SclmOptions)

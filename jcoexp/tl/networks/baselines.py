@@ -1,18 +1,26 @@
-"""The methods that CSSN is compared with: ``jx.tl.cts``, ``jx.tl.wgcna`` and ``jx.tl.csn``."""
+"""The methods that CSSN is compared with."""
 
 from functools import partial
 from typing import Any
 
 import anndata as ad
 import numpy as np
+from scipy import special
 
 from jcoexp import baselines, get
 from jcoexp._adata.columns import labels
 from jcoexp._adata.dense_values import Dense, dense_values
+from jcoexp._adata.genes import choose_genes
+from jcoexp._adata.tissues import read_types
+from jcoexp._adata.values import not_counts, read_values, size_factors
+from jcoexp.devices import bucket, dense, pad_rows, read_rows, require_memory
 from jcoexp.errors import InputError
 from jcoexp.options import DeviceOptions, takes
-from jcoexp.options.baselines import BoxOptions, CsnOptions, CtsOptions, WgcnaOptions
+from jcoexp.options.baselines import BoxOptions, CsCoreOptions, CsnOptions, CtsOptions, WgcnaOptions
+from jcoexp.pairs import Dense as DenseScores
+from jcoexp.progress import backend_for
 from jcoexp.tl.networks.fit import cssn
+from jcoexp.tl.significance import adjusted
 
 CERTAIN = 1e30
 """A ν at which the cell's own values add nothing to the prior, in either precision."""
@@ -63,6 +71,41 @@ def csn(adata: ad.AnnData, **options: Any) -> get.Networks:
     if settings.groupby is not None:
         groups = labels(adata.obs, settings.groupby, "groupby").codes
     return boxed(adata, dense_values(adata, settings), groups, settings)
+
+
+@takes(CsCoreOptions)
+def cscore(adata: ad.AnnData, **options: Any) -> get.Networks:
+    """Give each cell the CS-CORE correlations of its type, from counts (Su et al., 2023).
+
+    Returns
+    -------
+    Networks whose edges are the significant pairs. Nothing is stored in ``adata``.
+    """
+    settings = CsCoreOptions.parse(options)
+    backend, types = backend_for(settings), read_types(adata, settings.cell_type_key).codes
+    values = read_values(adata, settings.layer, backend)
+    if values.flaw:
+        raise not_counts(values, "load the raw data")
+    genes = choose_genes(adata, values, settings, np.zeros(adata.n_obs, np.int32))
+    key, n_genes = settings.size_factor_key, len(genes)
+    depth = values.totals if key is None else size_factors(adata, key, values)
+    n_bytes = 8 * n_genes * ((types.max() + 8) * n_genes + 8 * np.bincount(types).max())
+    require_memory(n_bytes, f"CS-CORE of {n_genes:,} genes", "Pass fewer cells or genes.")
+    scores, pairs = (
+        np.zeros((types.max() + 1, n_genes, n_genes), backend.dtype),
+        np.triu_indices(n_genes, 1),
+    )
+    for kind, score in enumerate(scores):
+        cells = np.flatnonzero(types == kind)
+        given = dense(read_rows(values.matrix, cells, genes), backend.dtype), depth[cells]
+        with backend.active():
+            size = bucket(max(len(cells), 256))
+            found = baselines.cs_core(*backend.cast([pad_rows(each, size) for each in given]))
+        correlation, z = (np.nan_to_num(np.asarray(each)[pairs]) for each in found)
+        kept = adjusted(2 * special.ndtr(-np.abs(z))) <= settings.fdr
+        score[pairs] = score.T[pairs] = correlation * kept
+    device = {name: getattr(settings, name) for name in DeviceOptions.model_fields}
+    return get.scored(adata, DenseScores(scores, types), 0.0, genes=genes, **device)
 
 
 def boxed(adata: ad.AnnData, data: Dense, groups: np.ndarray, settings: BoxOptions) -> get.Networks:

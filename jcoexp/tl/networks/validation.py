@@ -1,5 +1,6 @@
 """Judging CSSN on cells that the fit did not see."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -102,24 +103,36 @@ def cssn_recovered_difference(
     """
     settings = CssnOptions.parse(options)
     backend, draw = backend_for(settings), name_fractions(adata.obs_names, seed)
-    fit, groups = (
-        fit_networks(adata, settings, backend, draw < 0.5),
-        read_types(adata, settings.cell_type_key).codes,
-    )
-    if groupby is not None:
-        groups = type_slices(groups, labels(adata.obs, groupby, "groupby").codes)
+    fit = fit_networks(adata, settings, backend, draw >= 0.5)
     normalize = "none" if settings.normalize == "none" else "auto"
     judging = settings.replace(
         method="adaptive", normalize=normalize, genes=fit.genes, n_top_genes=None
     )
-    places, slices = read_slices(adata, settings)
-    values = prepare(
-        adata, judging, groups, slices.codes, backend, draw >= 0.5, coordinates=places
-    ).values
+    correlations = partial(pairs.scores, pairs.Sweep(fit.networks, None, backend))
+    return recovered_in(adata, judging, correlations, draw, groupby, min_cells)
 
-    order, sweep = np.argsort(draw), pairs.Sweep(fit.networks, None, backend)
-    members = [order[(groups[order] == k) & (draw[order] < 0.5)] for k in np.unique(groups)]
-    members = [cells[:MOST_SCORED] for cells in members if len(cells) >= min_cells]
-    n_averaged = int(np.clip(2**26 // len(fit.genes) ** 2, 1, 256))
-    estimates = [pairs.scores(sweep, cells[:n_averaged]).mean(axis=0) for cells in members]
-    return metrics.recovered_difference(np.array(estimates), [values[cells] for cells in members])
+
+def recovered_in(
+    adata: ad.AnnData,
+    judging: CssnOptions,
+    correlations: Callable[[np.ndarray], np.ndarray],
+    draw: np.ndarray,
+    groupby: str | None,
+    min_cells: int,
+) -> float:
+    """Judge the ``correlations`` of the cells whose ``draw`` is under a half by the other cells."""
+    groups, fitted = read_types(adata, judging.cell_type_key).codes, draw < 0.5
+    if groupby is not None:
+        groups = type_slices(groups, labels(adata.obs, groupby, "groupby").codes)
+    places, slices = read_slices(adata, judging)
+    values = prepare(
+        adata, judging, groups, slices.codes, backend_for(judging), fitted, places
+    ).values
+    order, n_averaged = np.argsort(draw), int(np.clip(2**26 // values.shape[1] ** 2, 1, 256))
+    estimates, held_out = [], []
+    for group in np.unique(groups):
+        own, held = (order[((groups == group) & side)[order]] for side in (fitted, ~fitted))
+        if len(held) >= min_cells and len(own):
+            estimates.append(correlations(own[:n_averaged]).mean(axis=0))
+            held_out.append(values[held[:MOST_SCORED]])
+    return metrics.recovered_difference(np.array(estimates), held_out)
