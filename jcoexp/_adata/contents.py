@@ -49,7 +49,8 @@ def judge(sample: np.ndarray, marked_logged: bool = False) -> Contents:
     zeros = _shows_zeros(varying)
     if sample.min() < 0:
         standard = (varying - varying.mean(axis=0)) / varying.std(axis=0)
-        skew = (standard**3).mean(axis=0)  # residuals skew to the right; heavy tails, either way
+        # Residuals skew to the right; heavy tails, either way.
+        skew = (standard * standard**2).mean(axis=0)
         skewed = bool(np.median(skew) > 0.5 + 3 / np.sqrt(len(sample)) and (skew > 0).mean() > 0.85)
         return Contents(f"has negative values (down to {sample.min():.3g})", False, zeros or skewed)
     whole = mostly_whole(sample)
