@@ -27,7 +27,7 @@ def main(data: Path, output: Path, with_peers: bool) -> None:
 
         runs = [jx.run(config, folder, sets | {"sweep.method.n_modules": [n_modules]})]
         if with_peers:
-            peers = ["peers:wgcna", "peers:hotspot"]
+            peers = ["peers:wgcna", "peers:hotspot", "peers:scenic"]
             plain = {"sweep": {"data.n_datasets": sets["sweep.data.n_datasets"], "method": peers}}
             runs.append(jx.run(config, folder / "peers", {"data": source} | plain))
         table = pd.concat([run.table for run in runs])
@@ -44,5 +44,5 @@ def main(data: Path, output: Path, with_peers: bool) -> None:
 
 if __name__ == "__main__":
     arguments = parser(__doc__, "sclm_cohorts")
-    arguments.add_argument("--with-peers", action="store_true", help="run R's WGCNA and Hotspot")
+    arguments.add_argument("--with-peers", action="store_true", help="run the tools in peers/")
     main(**vars(arguments.parse_args()))

@@ -8,7 +8,8 @@ import jcoexp as jx
 
 GENE_SETS = {"go": "enrichr.GO_Biological_Process_2021.gmt", "reactome": "ReactomePathways.gmt"}
 INDICES = ["calinski_harabasz", "dunn", "davies_bouldin", "n_modules"]
-PEERS = ["peers:hotspot", "peers:cnmf", "peers:wgcna", "peers:scenic"]
+PEERS = [f"peers:{name}" for name in ("hotspot", "scenic", "wgcna")]
+PEERS += [{"name": "peers:cnmf", "n_starts": 20}, {"name": "peers:wgcna", "seurat": True}]
 
 
 def main(data: Path, output: Path, with_peers: bool) -> None:

@@ -9,7 +9,7 @@ import scanpy as sc
 
 adata = sc.read_mtx("counts.mtx")
 genes = adata.var_names
-adata = adata[:, adata.X.getnnz(axis=0) > 0].copy()
+adata = adata[:, np.ptp(adata.X.toarray(), axis=0) > 0].copy()
 adata.layers["counts"] = adata.X.tocsc(copy=True)
 adata.obs["depth"] = np.ravel(adata.X.sum(axis=1))
 sc.pp.normalize_total(adata)

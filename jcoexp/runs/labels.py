@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from jcoexp.runs.documents import Table
+from jcoexp.runs.config_files import Table
 from jcoexp.runs.plan import as_json
 
 
@@ -32,6 +32,7 @@ def _objects(value: Any) -> list[int]:
 def _label(value: Any) -> Any:
     """A swept value as one cell of a table: ``{name = "csn", box = 0.2}`` is ``csn(box=0.2)``."""
     if isinstance(value, dict):
-        options = ", ".join(f"{k}={_label(v)}" for k, v in value.items() if k != "name")
-        return f"{_label(value.get('name', ''))}({options})".removesuffix("()")
+        head = next((key for key in ("name", "simulator", "dataset", "file") if key in value), "")
+        options = ", ".join(f"{k}={_label(v)}" for k, v in value.items() if k != head)
+        return f"{_label(value.get(head, ''))}({options})".removesuffix("()")
     return value if isinstance(value, str | int | float) else as_json(value).strip('"')
