@@ -1,9 +1,10 @@
 """Gene co-expression in JAX: a network for every cell (CSSN) and consensus modules (scLM)."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import lazy_loader
 
 from jcoexp.errors import InputError
-from jcoexp.lazy import imported
 
 if TYPE_CHECKING:
     from jcoexp import (
@@ -52,23 +53,7 @@ __all__ = [
     "write",
 ]
 
-_FUNCTIONS = {
-    "read": "io",
-    "write": "io",
-    "run": "runs",
-    "compare": "runs",
-    "report": "runs.reports",
-}
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that ``import jcoexp`` loads neither JAX nor anndata."""
-    if name in _FUNCTIONS:
-        return getattr(imported(f"jcoexp.{_FUNCTIONS[name]}"), name)
-    if name in __all__:
-        return imported(f"jcoexp.{name}")
-    raise AttributeError(f"module 'jcoexp' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+_FUNCTIONS = {"io": ["read", "write"], "runs": ["run", "compare"], "runs.reports": ["report"]}
+_PACKAGES = set(__all__).difference(["InputError"], *_FUNCTIONS.values())
+if not TYPE_CHECKING:  # so that ``import jcoexp`` loads neither JAX nor anndata
+    __getattr__, __dir__, _ = lazy_loader.attach(__name__, _PACKAGES, _FUNCTIONS)

@@ -8,7 +8,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
-from jcoexp.errors import InputError
+from jcoexp.errors import InputError, require_extra
 
 REPOSITORY = (
     "https://raw.githubusercontent.com/jingeyu/CSSN_data_code/"
@@ -40,8 +40,7 @@ DATASETS = {"merfish_hypothalamus": merfish_hypothalamus, "merfish_u2os": merfis
 
 
 def _slice(file: str, type_column: str) -> ad.AnnData:
-    import rdata  # slow to load
-
+    rdata = require_extra("rdata", "datasets", "This dataset")
     contents = rdata.read_rda(_fetch(file))
     values, cells = contents["X"], contents["cell.info"]
     genes, names = (pd.Index(values.coords[axis].values.tolist()) for axis in values.dims)
@@ -55,8 +54,7 @@ def _slice(file: str, type_column: str) -> ad.AnnData:
 
 
 def _fetch(file: str) -> str:
-    import pooch
-
+    pooch = require_extra("pooch", "datasets", "This dataset")
     folder, checksum = FILES[file]
     cache = pooch.create(
         pooch.os_cache("jcoexp") / "datasets",

@@ -2,10 +2,23 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
 
 
 class InputError(ValueError):
     """Data or options that cannot be used. The message names the cause and the remedy."""
+
+
+def require_extra(module: str, extra: str, purpose: str) -> Any:
+    """A library that only one of jcoexp's extras installs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs {module.partition('.')[0]}. Install jcoexp with its {extra!r} extra: "
+            f'pip install ".[{extra}]" in the checkout.'
+        ) from error
 
 
 def listing(names: Iterable[object], most: int = 5) -> str:

@@ -12,7 +12,7 @@ from jcoexp.devices.diagnosis import why_no_gpu
 from jcoexp.options import DeviceOptions
 
 
-class Difference(NamedTuple):
+class Disagreement(NamedTuple):
     """How far a device is from the CPU in one quantity, and how far it may be."""
 
     name: str
@@ -43,7 +43,7 @@ def describe() -> list[str]:
     return [*lines, cause] if cause else lines
 
 
-def differences(options: DeviceOptions) -> Iterator[Difference]:
+def differences(options: DeviceOptions) -> Iterator[Disagreement]:
     """Run both cores by both methods, with ``options`` and on the CPU in small blocks."""
     here = options.model_dump() | {"progress": False}
     both = here, here | {"device": "cpu", "memory_gb": 1e-4}
@@ -52,15 +52,15 @@ def differences(options: DeviceOptions) -> Iterator[Difference]:
     for method in ("paper", "adaptive"):
         fits = (jx.tl.cssn(tissue, method=method, copy=True, **each) for each in both)
         ours, theirs = (jx.get.networks(fit).correlation(slice(0, None, 10)) for fit in fits)
-        yield Difference(f"CSSN correlations, {method}", np.abs(ours - theirs).max(), 1e-5)
+        yield Disagreement(f"CSSN correlations, {method}", np.abs(ours - theirs).max(), 1e-5)
 
     cohort = jx.simulate.planted_modules(n_cells=200, n_genes=60, n_modules=3, strength=1)
-    methods: dict[str, Any] = {"paper": {"n_modules": 4}, "adaptive": {}}
+    methods: dict[Any, Any] = {"paper": {"n_modules": 4}, "adaptive": {}}
     for method, given in methods.items():
         fits = (jx.tl.sclm(cohort, method=method, copy=True, **given, **each) for each in both)
-        codes = (fit.var["module"].cat.codes.to_numpy() for fit in fits)
+        codes = (jx.get.modules(fit)["module"].cat.codes.to_numpy() for fit in fits)
         ours, theirs = (np.equal.outer(each, each) for each in codes)
-        yield Difference(f"scLM pairs regrouped, {method}", np.triu(ours != theirs).sum(), 0)
+        yield Disagreement(f"scLM pairs regrouped, {method}", np.triu(ours != theirs).sum(), 0)
 
 
 def timings(options: DeviceOptions, scale: float = 1) -> Iterator[Timing]:

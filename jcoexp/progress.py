@@ -20,4 +20,4 @@ def bar[T](steps: Iterable[T], total: int, label: str) -> Iterable[T]:
 
 def backend_for(options: DeviceOptions) -> Backend:
     """The backend that ``options`` ask for, with bars if they ask for those."""
-    return Backend.of(options, bar if options.progress else no_progress)
+    return Backend.from_options(options, bar if options.progress else no_progress)

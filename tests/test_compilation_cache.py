@@ -27,7 +27,7 @@ def test_only_a_private_folder_is_used(chosen, tmp_path):
 
 
 def test_the_oldest_programs_make_room(chosen, tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_BYTES", 25)
+    monkeypatch.setattr(cache, "MAX_BYTES", 25)
     chosen()
     (folder,) = (tmp_path / "jcoexp").iterdir()
     (folder / "autotuning").mkdir()

@@ -55,6 +55,13 @@ def test_commands_parse_and_links_resolve(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_signatures_of_the_tools_are_current():
+    page = runpy.run_path(str(ROOT / "docs" / "make_stubs.py"))["page"]()
+    stubs = ROOT / "jcoexp" / "tl" / "__init__.pyi"
+    assert stubs.read_text("utf-8") == page, "run python docs/make_stubs.py"
+    assert "    method: Literal['adaptive', 'paper'] = ...,\n" in page
+
+
 def test_the_reference_is_current():
     page = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
     assert (ROOT / "docs" / "api.md").read_text("utf-8") == page, "run python docs/make_api.py"

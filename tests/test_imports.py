@@ -6,7 +6,7 @@ from pathlib import Path
 import jcoexp
 
 LEVELS = [
-    {"errors", "lazy"},
+    {"errors"},
     {"options"},
     {"devices"},
     {"pairs"},

@@ -67,4 +67,4 @@ def read_counts(adata: ad.AnnData, settings: SclmOptions, backend: Backend) -> V
 
 def covariates_of(adata: ad.AnnData, settings: SclmOptions) -> Covariates:
     """The columns that ``settings`` name."""
-    return Covariates.of(adata.obs, settings.covariates, MAX_COVARIATES, "batch_key")
+    return Covariates.from_obs(adata.obs, settings.covariates, MAX_COVARIATES, "batch_key")

@@ -26,7 +26,7 @@ COUNTS_NAME = re.compile(
 MIN_RANK_CORRELATION = 0.95
 
 
-class Source(NamedTuple):
+class CountsLocation(NamedTuple):
     """A matrix of an AnnData, what it holds, and how to turn that into counts if it can be."""
 
     layer: str
@@ -38,7 +38,7 @@ class Source(NamedTuple):
         return self.contents.flaw is None
 
 
-def find_source(adata: ad.AnnData, layer: str | None, *, search: bool) -> Source:
+def find_source(adata: ad.AnnData, layer: str | None, *, search: bool) -> CountsLocation:
     """Where the counts are, or else the named matrix or X. Without ``search``, that as it is."""
     cells = sample_cells(*adata.shape)
     named = layer or X
@@ -65,11 +65,11 @@ def find_source(adata: ad.AnnData, layer: str | None, *, search: bool) -> Source
     return next((each for each in [first, *found] if each.counts), first)
 
 
-def _source(adata: ad.AnnData, layer: str, sample: np.ndarray, *, recover: bool) -> Source:
+def _source(adata: ad.AnnData, layer: str, sample: np.ndarray, *, recover: bool) -> CountsLocation:
     if recover and not mostly_whole(sample) and (transform := find_transform(sample[::4])):
         counts = transform.counts(sample)[:, transform.counted]
-        return Source(layer, judge(counts), transform)
-    return Source(layer, judge(sample, layer == X and "log1p" in adata.uns))
+        return CountsLocation(layer, judge(counts), transform)
+    return CountsLocation(layer, judge(sample, layer == X and "log1p" in adata.uns))
 
 
 def _named_as_counts(layer: str) -> bool:

@@ -16,7 +16,7 @@ class Covariates:
     table: pd.DataFrame
 
     @classmethod
-    def of(
+    def from_obs(
         cls, obs: pd.DataFrame, keys: str | list[str] | None, most: int, instead: str
     ) -> "Covariates":
         """At most ``most`` columns. ``instead`` names the option that takes many labels."""

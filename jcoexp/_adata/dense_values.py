@@ -10,7 +10,7 @@ from jcoexp._adata.logged import Logged
 from jcoexp.devices import require_memory
 
 
-class Dense(NamedTuple):
+class LogValues(NamedTuple):
     """Cells × genes values, and the positions of those genes."""
 
     values: np.ndarray
@@ -25,10 +25,10 @@ class Dense(NamedTuple):
         return correlation
 
 
-def dense_values(adata: ad.AnnData, settings: Any) -> Dense:
+def dense_values(adata: ad.AnnData, settings: Any) -> LogValues:
     """The `Logged` values of the genes that ``settings`` choose."""
-    logged = Logged.of(adata, settings.layer, settings.size_factor_key)
+    logged = Logged.from_adata(adata, settings.layer, settings.size_factor_key)
     genes = choose_genes(adata, logged.values, settings, np.zeros(adata.n_obs, np.int32))
     subject = f"Dense values of {adata.n_obs:,} cells × {len(genes):,} genes"
     require_memory(32 * adata.n_obs * len(genes), subject, "Pass fewer cells or genes.")
-    return Dense(logged.read(slice(None), genes), genes)
+    return LogValues(logged.read(slice(None), genes), genes)

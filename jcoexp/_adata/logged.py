@@ -17,14 +17,16 @@ class Logged:
 
     values: Values
     depth: np.ndarray | None
-    """Of each cell. None if the values are not counts."""
+    """Each cell's depth. None if the values are not counts."""
     typical: float = 1
     logarithm: bool = True
     """False leaves counts at the median depth, whose mean does not change with a cell's depth."""
 
     @classmethod
-    def of(cls, adata: ad.AnnData, layer: str | None, size_factor_key: str | None) -> "Logged":
-        values = read_values(adata, layer, Backend.of())
+    def from_adata(
+        cls, adata: ad.AnnData, layer: str | None, size_factor_key: str | None
+    ) -> "Logged":
+        values = read_values(adata, layer, Backend.from_options())
         if not values.linear:
             if size_factor_key is not None:
                 raise InputError(

@@ -14,6 +14,7 @@ from jcoexp.errors import InputError, listing
 
 X, RAW = "X", "raw"
 """What ``layer`` calls ``adata.X`` and ``adata.raw``, unless a layer has that name."""
+LAZY = "Open its file with jx.read(path, backed=True), which streams, or call adata.to_memory()."
 
 
 def find_matrix(adata: ad.AnnData, layer: str | None) -> Matrix:
@@ -64,6 +65,8 @@ def raw_genes(adata: ad.AnnData) -> np.ndarray | None:
 
 
 def _by_rows(matrix: Any, name: str) -> Matrix:
+    if hasattr(matrix, "dask"):
+        raise InputError(f"{name} is a dask array. {LAZY}")
     if matrix.dtype.kind not in "buif":
         raise InputError(f"{name} holds {matrix.dtype}, not real numbers. Convert it with astype.")
     if isinstance(matrix, ad.abc.CSCDataset):  # each of its rows would cost a pass over the file

@@ -15,7 +15,7 @@ from jcoexp.cssn import METHODS, NORMALIZERS, Expression
 from jcoexp.cssn.normalize import (
     Cells,
     Normalization,
-    Source,
+    RawTissue,
     as_given,
     cpm,
     residuals,
@@ -33,7 +33,7 @@ from jcoexp.options.cssn import TissueOptions
 log = logging.getLogger("jcoexp")
 
 NAMES: dict[Any, str] = {as_given: "none", cpm: "log2(1 + CPM)", residuals: "Pearson residuals"}
-MOST_COVARIATES = 100
+MAX_COVARIATES = 100
 
 
 def choose_normalizer(values: Values, settings: TissueOptions) -> Part:
@@ -86,7 +86,7 @@ def normalized(
     if settings.size_factor_key is not None:
         factors = size_factors(adata, settings.size_factor_key, values)
         depth = factors * (depth.mean() / factors.mean())
-    columns = Covariates.of(adata.obs, settings.covariates, MOST_COVARIATES, "sample_key")
+    columns = Covariates.from_obs(adata.obs, settings.covariates, MAX_COVARIATES, "sample_key")
     covariates = columns.standardised.astype(np.float32) if columns.table.size else None
     centred = settings.adaptive and bool(slices.any())
     by_slice = normalizer.function is not cpm and (
@@ -102,7 +102,7 @@ def normalized(
         fitted = np.union1d(genes, ranked[: normalizer.options["n_closure_genes"]])
     sample = Sample.stratified(types, observed, draw, len(fitted))
     blocks = Blocks(_columns(values, fitted, backend), groups, backend)
-    source = Source(
+    source = RawTissue(
         blocks,
         types,
         depth,
@@ -125,7 +125,9 @@ def normalized(
     return Streamed(Expression(blocks.matrix, cells, model), blocks, observed), sample
 
 
-def _detrended(source: Source, cells: Cells, model: Normalization) -> tuple[Cells, Normalization]:
+def _detrended(
+    source: RawTissue, cells: Cells, model: Normalization
+) -> tuple[Cells, Normalization]:
     """Values less their trends or, if those are to stay, less the mean of each type and slice."""
     if "trend" in source.adjust and source.coordinates is not None:
         return without_trends(source, cells, model, residuals.__kwdefaults__["patch_size"])  # type: ignore[index]

@@ -108,7 +108,7 @@ def read_neighbourhoods(
         graph = adata.obsp[options.graph_key]
     if kind == "auto":
         kind = "square" if radius is None else "radius"
-    found = Neighbourhoods.of(
+    found = Neighbourhoods.from_coordinates(
         coordinates, m_info, slices.codes, kind=kind, radius=radius, graph=graph
     )
     free = options.neighbourhood == "auto" and options.adaptive and radius is None

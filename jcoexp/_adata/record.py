@@ -62,6 +62,8 @@ def open_record(adata: ad.AnnData, key: str, kind: str) -> Mapping[str, Any]:
     if not is_record(record, kind):
         others = [name for name, entry in adata.uns.items() if is_record(entry, kind)]
         remedy = f"Pass key= one of {listing(others)}." if others else f"Run jx.tl.{kind} first."
+        if not others and any(name.startswith(f"{key}_") for name in adata.obsm):
+            remedy += " If these are parts of one fit, ad.concat keeps it with merge='same' and uns_merge='first'."
         raise InputError(f"adata.uns has no {kind} result under {key!r}. {remedy}")
     if record["format_version"] > FORMAT_VERSION:
         raise InputError(

@@ -128,7 +128,7 @@ def _share_by_gene(gene: np.ndarray, flag: np.ndarray, n_genes: int) -> np.ndarr
 
 
 def _smallest(cell: np.ndarray, values: np.ndarray, n_cells: int) -> np.ndarray:
-    """Of each cell's entries, which are in the order of the cells; 1 if it has none."""
+    """The smallest of each cell's entries, which are in the order of the cells; 1 if it has none."""
     smallest, first = np.ones(n_cells), np.flatnonzero(np.diff(cell, prepend=-1))
     smallest[cell[first]] = np.minimum.reduceat(values, first)
     return smallest

@@ -20,7 +20,7 @@ from jcoexp.options.cssn import TissueOptions
 
 GENE_LIMIT, GENE_FALLBACK = 6000, 500
 """The largest targeted panels pass whole. Of a transcriptome the paper kept 500 genes."""
-MOST_GENES = np.iinfo(np.int16).max
+MAX_GENES = np.iinfo(np.int16).max
 SAMPLE_SEED = 2**31
 """Orders the cells of the fit's own samples. No user's seed is as large, so none splits alike."""
 
@@ -76,8 +76,8 @@ def prepare(
     normalizer = choose_normalizer(values, settings)
     genes = choose_genes(adata, values, settings, slices, limit=GENE_LIMIT, fallback=GENE_FALLBACK)
     n_genes, n_types = len(genes), int(types.max()) + 1
-    if n_genes > MOST_GENES:
-        raise InputError(f"CSSN takes at most {MOST_GENES:,} genes. Pass genes or n_top_genes.")
+    if n_genes > MAX_GENES:
+        raise InputError(f"CSSN takes at most {MAX_GENES:,} genes. Pass genes or n_top_genes.")
     working = (24 + n_types if settings.adaptive else 8) * n_genes**2
     require_memory(
         backend.dtype.itemsize * (n_types * (n_genes**2 + adata.n_obs) + working),

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from jcoexp._adata.columns import numbers, require_none, require_unique_genes
 from jcoexp._adata.contents import Contents
-from jcoexp._adata.counts import Source, find_source
+from jcoexp._adata.counts import CountsLocation, find_source
 from jcoexp._adata.depth import whole_depth
 from jcoexp._adata.matrices import RAW, X, describe, find_matrix, raw_matrix
 from jcoexp._adata.recovery import Recovered
@@ -108,18 +108,20 @@ def find_counts(adata: ad.AnnData, layer: str | None) -> Matrix:
     """The matrix that `read_values` takes, which may still have missing values or repeated genes."""
     source = find_source(adata, layer, search=True)
     matrix = find_matrix(adata, source.layer)
-    return _recover(matrix, matrix, source, Backend.of())[0] if source.transform else matrix
+    return (
+        _recover(matrix, matrix, source, Backend.from_options())[0] if source.transform else matrix
+    )
 
 
 def recovered_totals(adata: ad.AnnData, layer: str | None) -> np.ndarray | None:
     """Each cell's total of the counts that `read_values` recovers, if it recovers any."""
     source = find_source(adata, layer, search=True)
     matrix = find_matrix(adata, source.layer)
-    return _recover(matrix, matrix, source, Backend.of())[1] if source.transform else None
+    return _recover(matrix, matrix, source, Backend.from_options())[1] if source.transform else None
 
 
 def _recover(
-    matrix: Matrix, wider: Matrix, source: Source, backend: Backend
+    matrix: Matrix, wider: Matrix, source: CountsLocation, backend: Backend
 ) -> tuple[Recovered, np.ndarray, np.ndarray]:
     """The counts, and their totals over the genes that were counted, in ``matrix`` and ``wider``."""
     transform = source.transform

@@ -2,20 +2,14 @@
 
 import numpy as np
 
-from jcoexp.errors import InputError
+from jcoexp.errors import require_extra
 
 N_COMPONENTS = 50
 
 
 def mutual_neighbours(values: np.ndarray, batches: np.ndarray) -> np.ndarray:
     """Cells × genes log values, each cell moved by its correction in the leading components."""
-    try:
-        import scranpy
-    except ImportError as error:
-        raise InputError(
-            "correction='mnn' needs scranpy. Install jcoexp with its 'mnn' extra: "
-            'pip install ".[mnn]" in the checkout.'
-        ) from error
+    scranpy = require_extra("scranpy", "mnn", "correction='mnn'")
     if len(np.unique(batches)) == 1:  # nothing to correct, and scranpy would crash
         return values
     centred = np.asarray(values - values.mean(axis=0), np.float64)

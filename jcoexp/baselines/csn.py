@@ -65,7 +65,7 @@ class Boxes:
     """For each cell, the number of cells that it is compared with."""
 
     @classmethod
-    def of(cls, values: np.ndarray, groups: np.ndarray, share: float = 0.1) -> "Boxes":
+    def from_values(cls, values: np.ndarray, groups: np.ndarray, share: float = 0.1) -> "Boxes":
         """Boxes of that share of each group of cells. Cells tied at a box's edge are all inside."""
         ranks, start, size = np.empty((3, *values.shape), np.int32)
         sizes = np.bincount(groups)

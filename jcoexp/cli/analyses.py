@@ -30,7 +30,7 @@ Plot = Literal[
     "network-graph", "latent", "module-heatmap", "convergence", "model-choice", "programs",
     "usages", "hub-network", "foreign-share", "rewired-module", "umap", "score-violins",
     "score-means", "markers", "rewiring", "enrichment", "survival", "module-similarity",
-    "module-dendrogram", "roc", "sweep",
+    "module-dendrogram", "roc", "sweep", "comparison",
 ]  # fmt: skip
 
 
@@ -151,7 +151,7 @@ def plot(
     kind
         The plot.
     source
-        The result, or for the last seven plots the table of that analysis.
+        The result, or for the last eight plots the table of that analysis.
     names
         What to draw: a gene, two genes, a cell, a module, a program or a column.
     output

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-MOST_BYTES = 2**28
+MAX_BYTES = 2**28
 
 
 def use_compilation_cache() -> None:
@@ -42,5 +42,5 @@ def _trim(folder: Path) -> None:
     entries = [(entry.stat(), entry) for entry in folder.rglob("*") if entry.is_file()]
     total = 0
     for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
-        if (total := total + status.st_size) > MOST_BYTES:
+        if (total := total + status.st_size) > MAX_BYTES:
             entry.unlink()

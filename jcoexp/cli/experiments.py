@@ -96,7 +96,7 @@ def check(*, benchmark: bool = False, scale: float = 1, **options: Any) -> int:
     settings = DeviceOptions.parse(options)
     if not scale >= 0.001:
         raise jx.InputError(f"--scale {scale} leaves too few cells. Pass at least 0.001.")
-    devices = jx.devices.Backend.of(settings).devices
+    devices = jx.devices.Backend.from_options(settings).devices
     print(f"{len(devices)} × {devices[0].device_kind}, against the CPU in small blocks")
     print(f"jcoexp {jx.__version__}, {hardware.describe()[0]}, {settings.precision}")
     print("\n| Difference | Found | At most | Verdict |\n|---|--:|--:|---|")

@@ -79,7 +79,7 @@ def edges(result: Path, /, *, output: Output, **options: Any) -> None:
     if groups is None:
         count = jx.io.write_edges(networks, output, cells=cells, genes=settings.genes)
     else:
-        shared = {"genes": settings.genes, "min_frequency": settings.min_frequency}
+        shared: dict[str, Any] = {"genes": settings.genes, "min_frequency": settings.min_frequency}
         table = jx.io.group_edges(networks, cells=cells, groups=groups, **shared)
         jx.io.write_table(table, output)
         count = len(table)

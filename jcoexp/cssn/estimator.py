@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jcoexp.cssn.model import PRIOR_ALONE
-from jcoexp.cssn.normalize import Cells, Normalization, Source, cpm, residuals
+from jcoexp.cssn.normalize import Cells, Normalization, RawTissue, cpm, residuals
 from jcoexp.cssn.priors import Estimate, Prior, learned, neighbourhood
 from jcoexp.cssn.threshold import by_fdr, fixed
 from jcoexp.cssn.tissue import Tissue
@@ -21,7 +21,7 @@ from jcoexp.pairs import from_triangle, to_triangle
 class Method(NamedTuple):
     """The parts of an estimator."""
 
-    normalize: Callable[[Source], tuple[Cells, Normalization]]
+    normalize: Callable[[RawTissue], tuple[Cells, Normalization]]
     """For counts. ``jx.get.cssn_data`` applies it, and `estimate` the others."""
     prior: Callable[[Tissue], Prior | Estimate]
     nu: Callable[[Tissue], Any]

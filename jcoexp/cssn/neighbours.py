@@ -51,7 +51,7 @@ class Neighbourhoods:
     graph: Any = None
 
     @classmethod
-    def of(
+    def from_coordinates(
         cls,
         coordinates: np.ndarray,
         m_info: float,

@@ -16,14 +16,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jcoexp.devices.blocks import pad_rows
 from jcoexp.devices.diagnosis import why_no_gpu
 from jcoexp.errors import InputError
-from jcoexp.lazy import uncollected
 from jcoexp.options import DeviceOptions
 
 type Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
 """Wraps an iterable, given its length and a label, to report on it."""
 
 EXTRAS = {"gpu": "cuda", "tpu": "tpu"}
-MOST_THREADS = 16
+MAX_THREADS = 16
 _job: int | None = None
 
 
@@ -48,7 +47,7 @@ def compiled[**P, R](function: Callable[P, R], donate: tuple[int, ...] = ()) -> 
 
     @wraps(function)
     def pinned(*args: P.args, **kwargs: P.kwargs) -> R:
-        with jax.default_matmul_precision("highest"), uncollected():
+        with jax.default_matmul_precision("highest"):
             return function(*args, **kwargs)
 
     return jax.jit(pinned, donate_argnums=donate)
@@ -64,7 +63,7 @@ class Backend:
     progress: Progress = no_progress
 
     @classmethod
-    def of(
+    def from_options(
         cls, options: DeviceOptions | None = None, progress: Progress = no_progress
     ) -> "Backend":
         """The backend that ``options`` ask for."""
@@ -162,7 +161,7 @@ def _over(devices: Sequence[Any], *axes: str | None) -> Any:
 
 def _cores() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, MOST_THREADS)
+    return min(usable or 1, MAX_THREADS)
 
 
 @cache

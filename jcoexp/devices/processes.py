@@ -1,8 +1,8 @@
 """Sharing cells among the processes of a ``jax.distributed`` job. Alone, each is the identity."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
-from itertools import count
 from typing import Any
 
 import jax
@@ -10,10 +10,9 @@ import numpy as np
 
 from jcoexp.errors import InputError
 
-WAIT_MS = 20 * 24 * 3600 * 1000
-"""Longer than any write. If the writer dies, JAX's heartbeat ends the other processes."""
+HEARTBEAT = 5.0
+"""The seconds between two meetings while one process writes. A collective has a timeout."""
 
-_turns = count()
 _writing = ContextVar("writing", default=False)
 
 
@@ -78,26 +77,20 @@ def on_writer(action: Callable[[], Any]) -> None:
     if jax.process_count() == 1 or _writing.get():
         action()
         return
-    # A collective has a timeout of its own, and JAX has no public name for its key-value store.
-    from jax._src.distributed import global_state
 
-    store: Any = global_state.client
-    key = f"jcoexp/written/{next(_turns)}"
-    if store is None:  # a TPU pod without jax.distributed.initialize has no such timeout
-        if is_writer():
-            action()
-        return
-    if not is_writer():
-        kind, _, message = store.blocking_key_value_get(key, WAIT_MS).partition(":")
-        if kind != "done":
-            raise (InputError if kind == "InputError" else OSError)(message)
-        return
-    outcome, token = "done", _writing.set(True)
-    try:
+    def write() -> None:
+        _writing.set(True)
         action()
-    except BaseException as error:
-        outcome = f"{type(error).__name__}:{error}"
-        raise
-    finally:
-        _writing.reset(token)
-        store.key_value_set(key, outcome)
+
+    with ThreadPoolExecutor(1) as pool:
+        writing, outcome = pool.submit(write) if is_writer() else None, ""
+        while not outcome:
+            if writing is not None and wait([writing], HEARTBEAT).done:
+                error = writing.exception()
+                outcome = "done" if error is None else f"{type(error).__name__}:{error}"
+            outcome = gathered(np.frombuffer(outcome.encode(), np.uint8)).tobytes().decode()
+    if writing is not None:
+        writing.result()
+    elif outcome != "done":
+        kind, _, message = outcome.partition(":")
+        raise (InputError if kind == "InputError" else OSError)(message)

@@ -5,8 +5,9 @@ anndata's own ``backed="r"`` is for h5ad alone, and loads layers whole.
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
+from zipfile import ZipFile
 
 import anndata as ad
 import h5py
@@ -28,12 +29,29 @@ def read_backed(path: Path) -> ad.AnnData:
             return stored if hasattr(stored, "dtype") else ad.io.sparse_dataset(stored)
         return read(stored)
 
-    root = zarr.open_group(path, mode="r") if path.is_dir() else h5py.File(path)
+    root = open_store(path)
+    root = h5py.File(path) if root is None else root
     if hasattr(root["obs"], "dtype"):  # one array of records
         raise ValueError("it is older than anndata 0.7. Leave out backed=True, or convert it.")
     found = read_dispatched(root, element)
     # Before anndata 0.8, a file did not say that it was an AnnData.
     return ad.AnnData(**found) if isinstance(found, dict) else found
+
+
+def open_store(path: Path) -> zarr.Group | None:
+    """A zarr folder or archive; None for another file. An archive may hold the store's folder."""
+    if path.is_dir():
+        return zarr.open_group(path, mode="r")
+    if path.suffix.lower() != ".zip":
+        return None
+    with ZipFile(path) as archive:
+        marks = [
+            PurePosixPath(name)
+            for name in archive.namelist()
+            if name.endswith(("zarr.json", ".zgroup"))
+        ]
+    inside = min((mark.parent.parts for mark in marks), key=len, default=())
+    return zarr.open_group(zarr.storage.ZipStore(path, mode="r"), mode="r", path="/".join(inside))
 
 
 def on_disk(adata: ad.AnnData) -> bool:

@@ -4,17 +4,19 @@ import logging
 import os
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import anndata as ad
+import pandas as pd
 
 from jcoexp.devices import processes
 from jcoexp.errors import InputError, listing
 from jcoexp.io.atomic import replacing
-from jcoexp.io.backed import on_disk, read_backed, write_streamed
+from jcoexp.io.backed import on_disk, open_store, read_backed, write_streamed
 from jcoexp.io.combine import combine
 from jcoexp.io.protection import require_replaceable
 from jcoexp.options import ReadOptions, takes
@@ -32,7 +34,7 @@ def read(path: PathLike | Sequence[PathLike], **options: Any) -> ad.AnnData:
     Parameters
     ----------
     path
-        An h5ad file; a zarr or SpatialData store; a 10x .h5 file or folder; a Visium, Xenium,
+        An h5ad file; a zarr or SpatialData store; a loom, rds or rda file; a 10x .h5 file or folder; a Visium, Xenium,
         MERSCOPE or CosMx folder; or a CSV, TSV or xlsx table. Several paths are several datasets:
         they are joined by `combine`, and told apart by their names in ``obs[batch_key]``.
     **options
@@ -101,13 +103,14 @@ def _read_anndata(source: Path, backed: bool) -> ad.AnnData:
     try:
         if backed:
             return read_backed(source)
-        return ad.read_zarr(source) if source.is_dir() else ad.read_h5ad(source)
-    except (OSError, KeyError, TypeError, ValueError) as error:
+        root = open_store(source)
+        return ad.read_h5ad(source) if root is None else ad.read_zarr(root)
+    except (OSError, KeyError, TypeError, ValueError, BadZipFile) as error:
         raise InputError(f"{source} cannot be read as AnnData: {error}") from error
 
 
 def _is_anndata(path: Path) -> bool:
-    return path.suffix.lower() == ".h5ad" or _is_zarr(path)
+    return path.name.lower().endswith((".h5ad", ".zarr.zip")) or _is_zarr(path)
 
 
 def check_output(path: PathLike) -> Path:
@@ -137,7 +140,7 @@ def _write(adata: ad.AnnData, target: Path) -> None:
     with (
         replacing(target) as draft,
         _quiet(),
-        ad.settings.override(allow_write_nullable_strings=True),
+        ad.settings.override(allow_write_nullable_strings=_has_missing_text(adata)),
     ):
         writer = adata.write_zarr if target.suffix == ".zarr" else adata.write_h5ad
         try:
@@ -146,6 +149,20 @@ def _write(adata: ad.AnnData, target: Path) -> None:
             writer(draft, convert_strings_to_categoricals=False)
         except RuntimeError as error:  # what h5py raises when the disk is full
             raise OSError(f"{target} could not be written: {error}") from error
+
+
+def _has_missing_text(adata: ad.AnnData) -> bool:
+    """Only then is text written as nullable, which anndataR and anndata before 0.11 cannot read."""
+
+    def has(value: Any) -> bool:
+        if isinstance(value, pd.DataFrame):
+            return has(value.index) or any(has(column) for _, column in value.items())
+        if isinstance(value, Mapping):
+            return any(map(has, value.values()))
+        return isinstance(getattr(value, "dtype", None), pd.StringDtype) and pd.isna(value).any()
+
+    raw = () if adata.raw is None else (adata.raw.var,)
+    return any(map(has, (adata.obs, adata.var, adata.obsm, adata.varm, adata.uns, *raw)))
 
 
 def _is_zarr(path: Path) -> bool:

@@ -1,6 +1,5 @@
 """Writing tables, whole or a block at a time, so that text stays text, and reading them back."""
 
-import base64
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -12,7 +11,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from jcoexp.errors import InputError, listing
+from jcoexp.errors import InputError, listing, require_extra
 from jcoexp.io.atomic import replacing
 
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
@@ -64,6 +63,8 @@ def table_suffix(path: str | os.PathLike[str]) -> str:
     """The format that a path asks for."""
     for suffix in SUFFIXES:
         if Path(path).name.lower().endswith(suffix):
+            if suffix == ".xlsx":
+                require_extra("openpyxl", "excel", "An xlsx file")
             return suffix
     raise InputError(f"The table {path} must end in one of {listing(SUFFIXES, 6)}.")
 
@@ -89,7 +90,7 @@ def _plain(value: Any) -> Any:
 
 def _write_arrow(blocks: Iterator[pd.DataFrame], path: Path, suffix: str) -> int:
     import pyarrow as pa
-    from pyarrow import csv
+    from pyarrow import csv, parquet
 
     text = str if suffix == ".parquet" else _defused
 
@@ -103,13 +104,13 @@ def _write_arrow(blocks: Iterator[pd.DataFrame], path: Path, suffix: str) -> int
         if names.dtype.kind != "O":
             return pa.array(names).take(pa.array(codes, mask=codes < 0))
         words = pa.array([text(str(name)) for name in names], pa.string())
-        return pa.DictionaryArray.from_arrays(pa.array(codes, pa.int32(), codes < 0), words)
+        return words.take(pa.array(codes, mask=codes < 0))
 
     tables = (pa.table({text(name): column(block[name]) for name in block}) for block in blocks)
     first, n_rows = next(tables), 0
     with pa.output_stream(path, "gzip" if suffix.endswith(".gz") else None) as stream:
         if suffix == ".parquet":
-            writer = _parquet_writer(stream, first.schema)
+            writer = parquet.ParquetWriter(stream, first.schema, compression="zstd")
         else:
             style = csv.WriteOptions(delimiter="\t" if ".tsv" in suffix else ",")
             writer = csv.CSVWriter(stream, first.schema, write_options=style)
@@ -118,20 +119,6 @@ def _write_arrow(blocks: Iterator[pd.DataFrame], path: Path, suffix: str) -> int
                 writer.write_table(table)
                 n_rows += len(table)
     return n_rows
-
-
-def _parquet_writer(stream: Any, schema: Any) -> Any:
-    """A writer whose dictionaries of words are read back as text, and other columns as they are."""
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    words = [field.name for field in schema if pa.types.is_dictionary(field.type)]
-    writer = parquet.ParquetWriter(
-        stream, schema, compression="zstd", use_dictionary=words, store_schema=False
-    )
-    plain = pa.schema(f.with_type(pa.string()) if f.name in words else f for f in schema)
-    writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(plain.serialize())})
-    return writer
 
 
 def _defused(text: str) -> str:

@@ -14,7 +14,7 @@ def ari(truth: Any, labels: Any) -> float:
     """The adjusted Rand index, with "in no module" as one class."""
     from sklearn.metrics import adjusted_rand_score  # slow to load
 
-    return float(adjusted_rand_score(_codes(truth), _codes(labels)))
+    return float(adjusted_rand_score(label_codes(truth), label_codes(labels)))
 
 
 def gene_points(correlation: np.ndarray) -> np.ndarray:
@@ -47,7 +47,7 @@ def dunn(points: np.ndarray, labels: Any) -> float:
     return float(distance[~together].min() / distance[together].max())
 
 
-def _codes(labels: Any) -> np.ndarray:
+def label_codes(labels: Any) -> np.ndarray:
     import pandas as pd
 
     labels = pd.Series(np.asarray(labels, object))
@@ -55,7 +55,7 @@ def _codes(labels: Any) -> np.ndarray:
 
 
 def _assigned(points: np.ndarray, labels: Any) -> tuple[np.ndarray, np.ndarray]:
-    codes = _codes(labels)
+    codes = label_codes(labels)
     n_modules, inside = codes.max() + 1, codes >= 0
     if not 2 <= n_modules < inside.sum():
         raise InputError(

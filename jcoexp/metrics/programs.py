@@ -11,7 +11,7 @@ class ProgramRecovery(NamedTuple):
     """Means over the planted programs. One that has no match counts as zero."""
 
     average_precision: float
-    """Of the ranking of signed memberships by their evidence."""
+    """The average precision of the ranking of signed memberships by their evidence."""
     usage: float
     """The correlation of the usages."""
 

@@ -106,6 +106,8 @@ class StateOptions(SampleOptions):
     """An obs column, such as the patient, whose groups' mean scores are removed first."""
     min_dist: Annotated[float, Field(gt=0, le=1)] = 0.1
     """How tightly UMAP packs similar cells, from above 0 to 1."""
+    layout: bool = True
+    """Also make the UMAP, which takes most of the time."""
 
 
 class MarkerOptions(SampleOptions):

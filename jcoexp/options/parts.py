@@ -135,5 +135,5 @@ def _model(function: Callable[..., Any], n_arguments: int | None) -> type[Option
 _cached_model = cache(_model)
 
 
-class _PartOptions(Options, arbitrary_types_allowed=True):
-    """A user's options may be of any type."""
+class _PartOptions(Options, arbitrary_types_allowed=True, use_attribute_docstrings=False):
+    """A user's options may be of any type, and their class has no source to read."""

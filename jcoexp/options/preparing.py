@@ -27,7 +27,7 @@ class PrepareOptions(ClusterOptions):
     drop_controls: bool = False
     """Drop blank and negative probes."""
     drop_genes: list[str] | None = None
-    """Drop these genes."""
+    """Drop these genes, given by name or by a pattern such as MT-*."""
     drop_types: list[str] | None = None
     """Drop the cells of these types, such as Ambiguous."""
     drop_unlabelled: bool = False

@@ -88,7 +88,7 @@ class Sweep:
         n_first: int | None = None,
     ) -> None:
         self.source = source
-        self.backend = backend or Backend.of()
+        self.backend = backend or Backend.from_options()
         self.genes = np.arange(source.shape[1]) if genes is None else genes
         side, self._scores_a_tile = ACCELERATOR_TILE if self.backend.accelerated else CPU_TILE
         side = min(side, len(self.genes))

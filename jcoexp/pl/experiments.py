@@ -23,7 +23,7 @@ from jcoexp.pl.canvas import (
 )
 
 DASHES = ["-", "--", "-.", ":"]
-MOST_LINES = 12
+MAX_LINES = 12
 LOG_SPAN = 100
 """Positive settings whose largest is this many times the smallest get a logarithmic axis."""
 
@@ -86,7 +86,7 @@ def sweep(
     x = _along_x(settings.iloc[:, 0], ax)
     mean, sd = summary.fillna(0).to_numpy(float).T
     lines = pd.Series([_named(settings.iloc[k, 1:]) for k in range(len(settings))])
-    if lines.nunique() <= MOST_LINES and (lines.duplicated().any() or len(keys) < 2):
+    if lines.nunique() <= MAX_LINES and (lines.duplicated().any() or len(keys) < 2):
         _lines(ax, x, mean, sd, lines, joined=_is_number(settings.iloc[:, 0]))
     else:
         _points(ax, x, mean, sd, settings.iloc[:, 1])

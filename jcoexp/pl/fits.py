@@ -26,7 +26,7 @@ from jcoexp.pl.canvas import (
 from jcoexp.tl.inputs import batch_column, expression_of, some_cells
 from jcoexp.tl.networks.degrees import groups_of
 
-MOST_COLUMNS = 600
+MAX_COLUMNS = 600
 """The cells drawn in a heat map, which has no more pixels than that."""
 LATENT_FLOOR = 0.1
 """The least that the colour scale of z reaches."""
@@ -81,7 +81,7 @@ def module_heatmap(
 def cells_by_group(adata: ad.AnnData, column: str | None) -> tuple[dict[str, np.ndarray], int]:
     """A random few cells of each group, and the columns of a heat map that each group gets."""
     codes, names = groups_of(adata.obs, column)
-    width, shuffled = max(MOST_COLUMNS // len(names), 8), some_cells(adata, len(codes))
+    width, shuffled = max(MAX_COLUMNS // len(names), 8), some_cells(adata, len(codes))
     return {name: shuffled[codes[shuffled] == k][:width] for k, name in enumerate(names)}, width
 
 

@@ -27,7 +27,7 @@ from jcoexp.pl.tissue import cell_types
 from jcoexp.tl.inputs import batch_column
 
 ROWS_IN_A_PANEL = 30
-FEWEST_GENES, MOST_GENES = 5, 20
+MIN_GENES, MAX_GENES = 5, 20
 INTERVAL = 1.96
 """Standard deviations to either side, for 95%."""
 
@@ -51,7 +51,7 @@ def programs(
     for name in names:
         require_key(members, name, "program", "the result", "Pass one of them.")
     if n_genes is None:
-        n_genes = min(max(ROWS_IN_A_PANEL // len(names), FEWEST_GENES), MOST_GENES)
+        n_genes = min(max(ROWS_IN_A_PANEL // len(names), MIN_GENES), MAX_GENES)
     if n_genes < 1:
         raise InputError(f"n_genes={n_genes} must be at least 1.")
     ax = axes(ax)

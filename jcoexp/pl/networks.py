@@ -29,7 +29,7 @@ from jcoexp.pl.canvas import (
 from jcoexp.pl.tissue import cell_types
 from jcoexp.tl.networks.degrees import groups_of
 
-MOST_NAMES = 60
+MAX_NAMES = 60
 """With more genes than this, a heat map names only those that fit."""
 WIDEST_LINE = 2.6
 
@@ -64,7 +64,7 @@ def network_heatmap(
     ax.set_title(title)
     ax.spines[:].set_visible(True)
     named = np.arange(len(order))
-    if len(order) > MOST_NAMES:
+    if len(order) > MAX_NAMES:
         named = legible(named, len(order), np.nansum(values**2, axis=1)[order])
         ax.set_xlabel(f"{len(named)} of {len(order):,} genes are named", fontsize="small")
     names, size = [plain(name) for name in correlation.index[order[named]]], tick_size(named)
@@ -183,13 +183,14 @@ def _network(
 
 
 def _layout(ends: np.ndarray, n_nodes: int) -> np.ndarray:
-    """Kamada and Kawai's layout, with separate parts held just beyond the longest path."""
-    import networkx as nx
+    """A layout of least stress, with separate parts held just beyond the longest path."""
     from scipy import sparse
     from scipy.sparse.csgraph import shortest_path
+    from sklearn.manifold import smacof
 
     links = sparse.csr_array((np.ones(len(ends)), tuple(ends.T.astype(np.int32))), (n_nodes,) * 2)
     steps = shortest_path(links, directed=False) ** 0.7  # opens up cliques, whose names would touch
     steps[np.isinf(steps)] = steps[np.isfinite(steps)].max() + 0.7
-    distances = {node: dict(enumerate(row)) for node, row in enumerate(steps)}
-    return np.array(list(nx.kamada_kawai_layout(nx.empty_graph(n_nodes), distances).values()))
+    angles = 2 * np.pi * np.arange(n_nodes) / n_nodes
+    places = smacof(steps, init=np.column_stack([np.cos(angles), np.sin(angles)]), n_init=1)[0]
+    return (places - places.mean(axis=0)) / np.abs(places - places.mean(axis=0)).max()

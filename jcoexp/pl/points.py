@@ -19,10 +19,10 @@ from jcoexp.pl.canvas import (
     scale_for,
 )
 
-MOST_POINTS = 50_000
+MAX_POINTS = 50_000
 """More cells than this are drawn as an image, which is as quick at a million."""
 PIXELS = 400
-MOST_IN_LEGEND = 37
+MAX_IN_LEGEND = 37
 
 
 def scatter_values(
@@ -57,7 +57,7 @@ def scatter_labels(
     ax, palette = axes(ax), palette or colours(len(names))
     style = {"cmap": ListedColormap(palette), "vmin": -0.5, "vmax": len(names) - 0.5}
     _draw(ax, places, codes, title, style)
-    if len(names) <= MOST_IN_LEGEND:
+    if len(names) <= MAX_IN_LEGEND:
         legend(ax, [Patch(color=colour) for colour in palette], map(plain, names))
     return ax
 
@@ -67,7 +67,7 @@ def _draw(ax: Axes, places: np.ndarray, values: np.ndarray, title: str, style: A
     ax.spines[:].set_visible(False)
     order = np.random.default_rng(0).permutation(len(places))  # or the last group would hide all
     (x, y), values = places[order].T, values[order]
-    if len(places) <= MOST_POINTS:
+    if len(places) <= MAX_POINTS:
         size = float(np.clip(25_000 / len(places), 1, 30))
         return ax.scatter(x, y, size, values, linewidths=0, rasterized=True, **style)
     # Each pixel shows one of its cells, as the topmost point would.

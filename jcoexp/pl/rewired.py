@@ -77,7 +77,8 @@ def rewired_module(
         The obs column that was tested. A table knows it, unless it was read from a file.
     """
     if table is None:
-        table = tl.rewiring(adata, groupby, **({"key": key} if key in adata.uns else {}))
+        fit: dict[str, Any] = {"key": key} if key in adata.uns else {}
+        table = tl.rewiring(adata, groupby, **fit)
     table = _checked(io.read_table(table) if isinstance(table, str | Path) else table)
     if (groupby := groupby or table.attrs.get("groupby")) is None:
         raise InputError("This table does not say which obs column it compared. Pass groupby=.")

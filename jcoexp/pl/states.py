@@ -58,7 +58,7 @@ def umap(
     if color is not None:
         scores = scores_of(adata, key, use if color in columns else kind)
         require_key(dict.fromkeys([*scores, *columns]), color, "color", "adata")
-    obs, places = cell_states(adata, key, use)
+    obs, places = cell_states(adata, key, use, layout=True)
     if color is not None and color in scores:
         norm = centred(scores[color], SCORE_FLOOR)
         ax = scatter_values(places, *named_score(adata, key, color), ax, norm)
@@ -119,7 +119,7 @@ def markers(
 ) -> Axes:
     """The first ``n_genes`` of each group's ``jx.tl.cluster_markers``, averaged in every group."""
     column, use = groupby or f"{key}_cluster", use or clustered_by(adata, key) or "modules"
-    obs = adata.obs if groupby else cell_states(adata, key, use)[0]
+    obs = adata.obs if groupby else cell_states(adata, key, use, layout=False)[0]
     if groupby is None and obs[column].nunique() == 1:
         return empty(axes(ax), "The cells form one cluster")
     genes = markers_of(adata, obs, column, MarkerOptions.parse({"n_genes": n_genes, "key": key}))[

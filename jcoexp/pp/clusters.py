@@ -2,6 +2,8 @@
 
 import logging
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import anndata as ad
@@ -12,15 +14,14 @@ from scipy import sparse
 from jcoexp._adata.genes import choose_genes
 from jcoexp._adata.logged import Logged
 from jcoexp.devices import spans
-from jcoexp.errors import InputError
-from jcoexp.lazy import imported, uncollected
+from jcoexp.errors import InputError, require_extra
 from jcoexp.options import ClusterOptions, DataOptions, takes
 from jcoexp.pairs.squares import leading_axes
 
 log = logging.getLogger("jcoexp")
 
 N_GENES, N_COMPONENTS, N_NEIGHBOURS = 2000, 30, 20
-MOST_EXACT = 200_000
+MAX_EXACT = 200_000
 LARGEST_SCORE = 10
 """Standardised values are cut here, so that no component describes a single cell."""
 WEAKEST_LINK = 1 / 15
@@ -50,7 +51,7 @@ def cluster(adata: ad.AnnData, **options: Any) -> None:
             f"obs[{settings.cell_type_key!r}] exists, and clusters would replace it. Pass "
             "cell_type_key='leiden' to keep both."
         )
-    logged, everyone = Logged.of(adata, settings.layer, None), np.zeros(adata.n_obs, int)
+    logged, everyone = Logged.from_adata(adata, settings.layer, None), np.zeros(adata.n_obs, int)
     genes = choose_genes(adata, logged.values, DataOptions(n_top_genes=N_GENES), everyone)
     graph = shared_neighbours(components(logged, genes))
     found = leiden(graph, settings.resolution, settings.seed)
@@ -91,27 +92,35 @@ def shared_neighbours(points: np.ndarray) -> sparse.coo_array:
 
 def _nearest(points: np.ndarray, k: int) -> np.ndarray:
     """Exact neighbours while they are quick, and those of nearest-neighbour descent beyond."""
-    if len(points) > MOST_EXACT:
-        from pynndescent import NNDescent
-
-        return NNDescent(points, n_neighbors=k, random_state=0).neighbor_graph[0]
+    if len(points) > MAX_EXACT:
+        purpose = f"Clustering over {MAX_EXACT:,} cells"
+        descent = require_extra("pynndescent", "large", purpose).NNDescent
+        return descent(points, n_neighbors=k, random_state=0).neighbor_graph[0]
     from sklearn.neighbors import NearestNeighbors
 
     return NearestNeighbors(n_neighbors=k).fit(points).kneighbors(points, return_distance=False)
 
 
-def leiden(graph: sparse.coo_array, resolution: float, seed: int) -> np.ndarray:
-    """Each cell's community, numbered from 0."""
-    igraph = imported("igraph")
-    ends = np.column_stack(graph.coords).astype(np.intp)
-    links = ends.data  # igraph's own conversion of an array is deprecated
-    with uncollected():  # igraph makes a Python object of every link
-        network = igraph.Graph(graph.shape[0], links)
+@contextmanager
+def seeded_igraph(seed: int) -> Iterator[Any]:
+    """igraph, whose one random generator is put back afterwards."""
+    import igraph  # slow to load
+
     igraph.set_random_number_generator(random.Random(seed))
     try:
-        found = network.community_leiden("modularity", graph.data, resolution=resolution)
+        yield igraph
     finally:
         igraph.set_random_number_generator(random)
+
+
+def leiden(graph: sparse.coo_array, resolution: float, seed: int) -> np.ndarray:
+    """Each cell's community, numbered from 0."""
+    ends = np.column_stack(graph.coords).astype(np.intp)
+    with seeded_igraph(seed) as igraph:
+        network = igraph.Graph(
+            graph.shape[0], ends.data
+        )  # its own conversion of an array is deprecated
+        found = network.community_leiden("modularity", graph.data, resolution=resolution)
     return np.array(found.membership)
 
 

@@ -3,10 +3,12 @@
 import logging
 import warnings
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
 import anndata as ad
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from jcoexp._adata.columns import Labels, labels, positions, require_key
@@ -60,13 +62,28 @@ def prepare(adata: ad.AnnData, **options: Any) -> ad.AnnData:
         if settings.drop_controls:
             work.drop_genes("drop_controls", is_control(work.adata.var), "are controls")
         if settings.drop_genes:
-            genes = work.adata.var_names
-            positions(settings.drop_genes, genes.unique(), "genes")  # raises for an unknown name
-            work.drop_genes("drop_genes", genes.isin(settings.drop_genes), "are named")
+            work.drop_genes(
+                "drop_genes", _named(settings.drop_genes, work.adata.var_names), "are named"
+            )
         _filter_cells(work, settings)
         _filter_genes(work, settings)
     work.adata.uns["prepared"] = dict(adata.uns.get("prepared", {})) | work.dropped
     return work.adata
+
+
+def _named(names: list[str], genes: pd.Index) -> np.ndarray:
+    """A mask of the genes with these names, in which * and ? are wildcards unless a gene has them."""
+    patterns = [name for name in names if {"*", "?"} & {*name} and name not in genes]
+    if exact := [name for name in names if name not in patterns]:
+        positions(exact, genes.unique(), "genes")  # raises for an unknown name
+    named = genes.isin(exact)
+    for pattern in patterns:
+        if not (matched := np.array([fnmatchcase(gene, pattern) for gene in genes])).any():
+            raise InputError(
+                f"drop_genes: no gene matches {pattern!r}. Upper and lower case differ."
+            )
+        named |= matched
+    return named
 
 
 class _Work:
@@ -161,7 +178,7 @@ def _filter_genes(work: _Work, settings: PrepareOptions) -> None:
     if wanted := settings.n_variable_genes:
         adata = work.adata
         groups = work.samples().codes
-        values = read_values(adata, settings.layer, Backend.of())
+        values = read_values(adata, settings.layer, Backend.from_options())
         kept = choose_genes(adata, values, DataOptions(n_top_genes=wanted), groups)
         work.drop_genes("n_variable_genes", ~np.isin(np.arange(adata.n_vars), kept), "vary least")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from jcoexp.options import Part
 from jcoexp.options.parts import find, options_of
-from jcoexp.runs.documents import Table, plain, rooted
+from jcoexp.runs.config_files import Table, plain, rooted
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Call:
     given: Table
 
     @classmethod
-    def of(
+    def from_config(
         cls,
         spec: Any,
         built_in: Mapping[str, Callable[..., Any]],

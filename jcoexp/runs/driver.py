@@ -18,7 +18,7 @@ from jcoexp.errors import InputError
 from jcoexp.io.input_files import RUN_FILES, is_run_folder
 from jcoexp.io.protection import require_replaceable
 from jcoexp.options.config import SlurmOptions
-from jcoexp.runs import documents, locks, slurm
+from jcoexp.runs import config_files, locks, slurm
 from jcoexp.runs.jobs import Run, side_by_side
 from jcoexp.runs.ledger import Ledger, Row, rows_of, stored_config
 from jcoexp.runs.plan import Trial, config_hash, plan
@@ -60,19 +60,19 @@ def run(
     A trial that fails does not raise: see `Results.failed`.
     """
     if isinstance(config, Mapping):
-        document, folders = documents.parse(dict(config), Path.cwd())
+        document, folders = config_files.parse(dict(config), Path.cwd())
         usual = Path("results", "run")
     elif (usual := Path(config).expanduser()).is_dir():
         document, folders = stored_config(usual)
     else:
-        (document, folders), usual = documents.load(config), Path("results", usual.stem)
-    document = documents.overridden(document, overrides)
+        (document, folders), usual = config_files.load(config), Path("results", usual.stem)
+    document = config_files.overridden(document, overrides)
     folder = Path(usual if output is None else output).expanduser()
 
     nonce = processes.gathered(np.frombuffer(uuid.uuid4().bytes, np.uint8))[:16].tobytes().hex()
     with importable(folders), ExitStack() as held:
         trials = plan(document, nonce)  # for a search, random draws that validate its ranges
-        adaptive = axes_of(documents.sweep_of(document))[0].search == "tpe"
+        adaptive = axes_of(config_files.sweep_of(document))[0].search == "tpe"
         execute = _executor(trials, unfinished(folder, trials), jobs, adaptive, held)
         shared = Run(document, folders, folder.resolve(), nonce, config_hash(trials))
         processes.meet()
@@ -112,9 +112,11 @@ def _executor(
                 "[slurm] works with neither sweep.search='tpe' nor several jobs on one machine. "
                 "Leave it out, and run the command within one Slurm job."
             )
-        options = SlurmOptions.parse(documents.plain(cluster), "slurm.")
+        options = SlurmOptions.parse(config_files.plain(cluster), "slurm.")
         return lambda some, run: slurm.submit(some, run, options) if some else None
-    backends = [Backend.of(trial.config) for trial in pending]  # which refuses an absent device
+    backends = [
+        Backend.from_options(trial.config) for trial in pending
+    ]  # which refuses an absent device
     for backend in backends if jobs > 1 else ():
         most = 1 if backend.devices[0].platform == "tpu" else len(backend.devices)
         if jax.process_count() > 1 or (backend.accelerated and jobs > most):
@@ -145,7 +147,7 @@ def _search(shared: Run, ledger: Ledger, example: Trial, execute: Execute, jobs:
         batch = replace(shared, nonce=f"{shared.nonce} {span.start}", chosen=chosen)
         planned = plan(batch.document, batch.nonce, chosen)
         own = {
-            n: [t for t in planned if t.setting in documents.plain(each)]
+            n: [t for t in planned if t.setting in config_files.plain(each)]
             for n, each in asked.items()
         }
         for number, trial in ((n, trial) for n, each in own.items() for trial in each):

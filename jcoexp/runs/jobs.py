@@ -21,7 +21,7 @@ from typing import Any
 
 from jcoexp.devices.backend import as_job
 from jcoexp.errors import InputError
-from jcoexp.runs.documents import Table
+from jcoexp.runs.config_files import Table
 from jcoexp.runs.locks import Claim, alone, claimed, running
 from jcoexp.runs.plan import Trial, plan
 from jcoexp.runs.trials import run_trials, unfinished

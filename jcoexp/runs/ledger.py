@@ -10,8 +10,8 @@ import jcoexp
 from jcoexp import io
 from jcoexp.errors import InputError
 from jcoexp.io.input_files import contents, is_run_folder
-from jcoexp.runs import documents
-from jcoexp.runs.documents import Table
+from jcoexp.runs import config_files
+from jcoexp.runs.config_files import Table
 from jcoexp.runs.identity import HARDWARE, STORAGE
 from jcoexp.runs.labels import labelled
 from jcoexp.runs.plan import Trial, as_json, short_hash
@@ -166,7 +166,7 @@ def read_rows(folder: Path) -> list[Row]:
 
 
 def stored_config(folder: Path) -> tuple[Table, list[Path]]:
-    """The config of a folder's last call, as `documents.load` gives one."""
+    """The config of a folder's last call, as `config_files.load` gives one."""
     record, here = read_record(folder), folder.resolve()
     if not record.get("resumable"):
         raise InputError(
@@ -175,7 +175,7 @@ def stored_config(folder: Path) -> tuple[Table, list[Path]]:
         )
     origins = {text: (here / path).resolve() for text, path in record["origins"].items()}
     folders = [(here / each).resolve() for each in record["folders"]]
-    document = documents.stated(record["config"], lambda text: origins[text])
+    document = config_files.stated(record["config"], lambda text: origins[text])
     return document, [each for each in folders if each.is_dir()]
 
 
@@ -199,7 +199,7 @@ def _file_hash(source: str, known: dict[str, str]) -> str | None:
 
 def _dotted(config: Table) -> Table:
     """The `DECISIVE` tables, whole and by their keys. A part given by name is a table of that name."""
-    flat = {key: documents.plain(config[key]) for key in DECISIVE if key in config}
+    flat = {key: config_files.plain(config[key]) for key in DECISIVE if key in config}
     flat["method"] = (
         flat["method"] if isinstance(flat["method"], dict) else {"name": flat["method"]}
     )

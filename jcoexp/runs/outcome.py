@@ -48,7 +48,7 @@ class Outcome:
     call: Call | None = None
 
     @classmethod
-    def of(cls, method: Call, adata: ad.AnnData) -> "Outcome":
+    def from_method(cls, method: Call, adata: ad.AnnData) -> "Outcome":
         """Run a method. A result that came with the data is not taken for the method's."""
         before, returned = dict(adata.uns), method(adata)
         if isinstance(returned, ad.AnnData):
@@ -62,7 +62,7 @@ class Outcome:
     def refitted(self, cells: np.ndarray) -> "Outcome":
         """The same method on the cells of a mask."""
         assert self.call is not None
-        return Outcome.of(self.call, self.adata[cells].to_memory(copy=True))
+        return Outcome.from_method(self.call, self.adata[cells].to_memory(copy=True))
 
     @cached_property
     def networks(self) -> get.Networks:

@@ -12,7 +12,7 @@ from jcoexp.io.fingerprint import fingerprint
 from jcoexp.options import DeviceOptions, PrepareOptions
 from jcoexp.options.config import Config
 from jcoexp.runs.calls import Call
-from jcoexp.runs.documents import Table, plain, sweep_of, with_key
+from jcoexp.runs.config_files import Table, plain, sweep_of, with_key
 from jcoexp.runs.identity import Identity
 from jcoexp.runs.measures import METRICS
 from jcoexp.runs.methods import METHODS, parts_of
@@ -83,7 +83,7 @@ def _trial(table: Table, setting: Table, seed: int, unique: str) -> Trial:
     device = {key: getattr(config, key) for key in DeviceOptions.model_fields}
     offered = {key: value for key, value in device.items() if key in table} | {"seed": seed}
     data, prepare = data_call(table["data"], seed), PrepareOptions.parse(config.prepare, "prepare.")
-    method = Call.of(config.method, METHODS, "method", offered)
+    method = Call.from_config(config.method, METHODS, "method", offered)
     parts, metrics = parts_of(method), _metrics(config.metrics, offered)
     steps = plan_steps(config.analysis, config.figure, offered)
 
@@ -125,7 +125,7 @@ def _metrics(specs: list[Any], offered: Table) -> dict[str, Call]:
     for number, spec in enumerate(specs):
         table = dict(spec) if isinstance(spec, dict) else {"name": spec}
         label = table.pop("save_as", None)
-        call = Call.of(table, METRICS, f"metrics.{number}", offered)
+        call = Call.from_config(table, METRICS, f"metrics.{number}", offered)
         label = str(label or call.part.short_name)
         if not hasattr(call.part.function, "higher_is_better"):
             raise InputError(
@@ -144,7 +144,7 @@ COLUMNS = ("trial", "status", "seed", "compile_seconds", "run_seconds", "data_ha
 
 
 def short_hash(*contents: Any) -> str:
-    """Of anything that `as_json` takes."""
+    """Twelve hex digits of SHA-256, for anything that `as_json` takes."""
     return hashlib.sha256(as_json(contents).encode()).hexdigest()[:12]
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from jcoexp.errors import InputError
+from jcoexp.errors import require_extra
 from jcoexp.options.config import Range
-from jcoexp.runs.documents import Table, sweep_of
+from jcoexp.runs.config_files import Table, sweep_of
 from jcoexp.runs.ledger import Row
 from jcoexp.runs.plan import short_hash
 from jcoexp.runs.sweeps import axes_of, is_data_key
@@ -21,13 +21,7 @@ class AdaptiveSearch:
     """Asks for settings, and is told their scores. Lists of datasets are not searched, but all run."""
 
     def __init__(self, document: Table, earlier: list[Row], higher_is_better: bool) -> None:
-        try:
-            import optuna
-        except ImportError as error:
-            raise InputError(
-                "sweep.search='tpe' needs Optuna. Install jcoexp with its 'search' extra: "
-                'pip install ".[search]" in the checkout.'
-            ) from error
+        optuna = require_extra("optuna", "search", "sweep.search='tpe'")
         self._optuna, (self.options, axes) = optuna, axes_of(sweep_of(document))
         self._datasets = {k: v for k, v in axes.items() if is_data_key(k) and isinstance(v, list)}
         self._axes = {k: v for k, v in axes.items() if k not in self._datasets}

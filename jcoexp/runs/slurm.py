@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from jcoexp.errors import InputError
+from jcoexp.errors import InputError, require_extra
 from jcoexp.options.config import SlurmOptions
 from jcoexp.runs.jobs import Run, work
 from jcoexp.runs.plan import Trial
@@ -14,13 +14,7 @@ log = logging.getLogger("jcoexp")
 
 def submit(trials: list[Trial], run: Run, options: SlurmOptions) -> None:
     """Share the trials among jobs, and wait for them all."""
-    try:
-        import submitit
-    except ImportError as error:
-        raise InputError(
-            "[slurm] needs submitit. Install jcoexp with its 'slurm' extra: "
-            'pip install ".[slurm]" in the checkout.'
-        ) from error
+    submitit = require_extra("submitit", "slurm", "[slurm]")
     try:
         executor = submitit.AutoExecutor(run.output / "slurm", options.cluster)
     except RuntimeError as error:

@@ -11,7 +11,7 @@ from jcoexp.datasets import DATASETS
 from jcoexp.errors import InputError, listing, suggestion
 from jcoexp.options import ReadOptions, takes
 from jcoexp.runs.calls import Call
-from jcoexp.runs.documents import SOURCES, Table
+from jcoexp.runs.config_files import SOURCES, Table
 
 SIMULATORS = {name: getattr(simulate, name) for name in simulate.__all__}
 
@@ -37,10 +37,10 @@ def data_call(table: Table, seed: int) -> Call:
         )
     if kinds == ["file"]:
         spec = table | {"name": "file", "file": _of_seed(table["file"], seed)}
-        return Call.of(spec, {"file": read_file}, "data")
+        return Call.from_config(spec, {"file": read_file}, "data")
     spec = {"name" if key in kinds else key: value for key, value in table.items()}
     built_in = DATASETS if kinds == ["dataset"] else SIMULATORS
-    return Call.of(spec, built_in, "data", {"seed": seed})
+    return Call.from_config(spec, built_in, "data", {"seed": seed})
 
 
 def _of_seed(file: Any, seed: int) -> Any:

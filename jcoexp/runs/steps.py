@@ -47,7 +47,9 @@ def plan_steps(analyses: list[Any], figures: list[Any], offered: dict[str, Any])
             )
             module = jx.pl if kind == "figure" else jx.tl
             own = {key: value for key, value in table.items() if key not in Wiring.model_fields}
-            call = Call.of(own, Functions(module, module.__all__), path, offered, n_arguments=1)
+            call = Call.from_config(
+                own, Functions(module, module.__all__), path, offered, n_arguments=1
+            )
             tables = [step.name for step in steps if not step.draws]
             if wiring.of is not None and wiring.of not in tables:
                 raise InputError(

@@ -7,9 +7,9 @@ from typing import Any
 
 from jcoexp.errors import InputError
 from jcoexp.options.config import Range, Search
-from jcoexp.runs.documents import Table
+from jcoexp.runs.config_files import Table
 
-MOST_SETTINGS = 100_000
+MAX_SETTINGS = 100_000
 UNSWEPT = ("seeds", "sweep", "slurm", "extends")
 
 
@@ -17,9 +17,9 @@ def settings(sweep: Table) -> list[Table]:
     """Each setting, as dotted key → value. No sweep is one empty setting."""
     search, axes = axes_of(sweep)
     count = search.trials or math.prod(len(values) for values in axes.values())
-    if count > MOST_SETTINGS:
+    if count > MAX_SETTINGS:
         raise InputError(
-            f"The sweep has {count:,} settings, and the most is {MOST_SETTINGS:,}. Set "
+            f"The sweep has {count:,} settings, and the most is {MAX_SETTINGS:,}. Set "
             "sweep.trials to draw fewer at random."
         )
     if search.trials is None:

@@ -121,7 +121,7 @@ def _supply(trial: Trial, shared: bool) -> Callable[[], ad.AnnData]:
 
 
 def _run(trial: Trial, data: Callable[[], ad.AnnData], output: Path) -> dict[str, Any]:
-    device = Backend.of(trial.config).devices
+    device = Backend.from_options(trial.config).devices
     record: dict[str, Any] = {
         "format_version": 1,
         "status": "finished",
@@ -142,7 +142,7 @@ def _run(trial: Trial, data: Callable[[], ad.AnnData], output: Path) -> dict[str
             adata = data()
             backed = on_disk(adata)
             with timed() as seconds:
-                outcome = Outcome.of(trial.method, adata)
+                outcome = Outcome.from_method(trial.method, adata)
                 for label, metric in trial.metrics.items():
                     _measure(record, label, metric, outcome)
             record |= seconds

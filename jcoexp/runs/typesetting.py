@@ -35,7 +35,10 @@ def write_comparison(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         jx.io.write_table(table, path)
     elif name.endswith(FIGURES):
         metrics = table["metric"].unique()
-        figure, axes = jx.pl.panels(len(metrics), 2)
+        figure, axes = jx.pl.panels(len(metrics), 1)
+        letters = sum(table[key].str.len().max() for key in ("setting", "dataset"))
+        height = 1 + 0.35 * table["setting"].nunique()
+        figure.set_size_inches(5 + 0.08 * letters, height * len(metrics))
         for metric, ax in zip(metrics, axes, strict=True):
             jx.pl.comparison(table, metric=metric, ax=ax)
         jx.pl.save(figure, path)

@@ -14,8 +14,8 @@ from jcoexp.sclm.residuals import Residuals
 from jcoexp.sclm.spectrum import spectrum
 from jcoexp.sclm.start import SAMPLE_SIZE, adaptive_start
 
-MOST_LATENT = 30
-MOST_VALUES = 24_000_000
+MAX_LATENT = 30
+MAX_VALUES = 24_000_000
 """The residuals are dense, so beyond this many counts they are those of a sample of the cells."""
 
 
@@ -38,11 +38,11 @@ def find_modules(
     subject = f"The correlations of {counts.n_genes:,} genes"
     require_memory(32 * counts.n_genes**2, subject, "Pass fewer genes, or n_top_genes.")
     priority = counts.shuffled(options.seed) if priority is None else priority
-    cells = counts.lowest(priority, max(MOST_VALUES // counts.n_genes, SAMPLE_SIZE))
+    cells = counts.lowest(priority, max(MAX_VALUES // counts.n_genes, SAMPLE_SIZE))
     sample = counts.subset(cells)
 
-    residuals = Residuals.of(sample, None if size_factors is None else size_factors[cells])
-    axes = spectrum(residuals.values, max(MOST_LATENT, options.n_latent or 0))
+    residuals = Residuals.from_counts(sample, None if size_factors is None else size_factors[cells])
+    axes = spectrum(residuals.values, max(MAX_LATENT, options.n_latent or 0))
     n_latent = options.n_latent or min(
         count_programs(axes, residuals.n_effective), counts.n_genes - 2
     )

@@ -27,7 +27,7 @@ class Counts:
         covariates: np.ndarray | None = None,
         whole: bool = False,
     ) -> None:
-        self.backend = backend = backend or Backend.of()
+        self.backend = backend = backend or Backend.from_options()
         self.matrix: Matrix = (
             sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
         )

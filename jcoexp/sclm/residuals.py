@@ -50,7 +50,7 @@ class Residuals:
     genes' correlation."""
     batch: np.ndarray
     weight: np.ndarray
-    """Of each cell. They sum to one."""
+    """Each cell's weight. They sum to one."""
     slope: np.ndarray
     """How much each gene's residual rises with its log mean."""
     baseline: Baseline
@@ -59,8 +59,8 @@ class Residuals:
     """The degrees of freedom that each gene's intercepts and effects took."""
 
     @classmethod
-    def of(cls, sample: Counts, depth: np.ndarray | None = None) -> "Residuals":
-        """Of dense counts that every process has whole. By default the depth is estimated."""
+    def from_counts(cls, sample: Counts, depth: np.ndarray | None = None) -> "Residuals":
+        """The residuals of dense counts that every process has whole. By default the depth is estimated."""
         counts, batch, sizes = (
             np.asarray(sample.matrix, np.float32),
             sample.batch,

@@ -29,7 +29,7 @@ class Spectrum(NamedTuple):
 
 
 def spectrum(values: np.ndarray, most: int) -> Spectrum:
-    """Of `Residuals.values`, by parallel analysis without the permutations (Dobriban and Owen, 2019).
+    """The axes of `Residuals.values` above noise, by deterministic parallel analysis (Dobriban and Owen, 2019).
 
     If cell j has independent values of variance dⱼ in G genes, the eigenvalues end at
     min over t > max d of G t + Σⱼ dⱼ t / (t − dⱼ). With equal cells that is (1 + √(G/n))².

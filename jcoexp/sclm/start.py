@@ -23,7 +23,7 @@ def sampled_start(
     sample = counts.subset(cells)
     if options.method == "paper":
         return paper_start(sample, n_axes, options.seed)
-    residuals = Residuals.of(sample, None if size_factors is None else size_factors[cells])
+    residuals = Residuals.from_counts(sample, None if size_factors is None else size_factors[cells])
     return adaptive_start(residuals, spectrum(residuals.values, n_axes), counts.batch_sizes)
 
 

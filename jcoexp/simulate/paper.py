@@ -51,7 +51,7 @@ def paper_tissue(
 
     slices, radii = np.zeros(len(types), int), np.full((1, coordinates.shape[1]), float(radius))
     neighbourhoods = Neighbourhoods(coordinates, slices, radii)
-    shares = neighbourhoods.composition(types, Backend.of())
+    shares = neighbourhoods.composition(types, Backend.from_options())
     values, edges = _draw(generator, shares, covariances)
 
     extra = {}

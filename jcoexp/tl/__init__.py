@@ -1,8 +1,6 @@
 """Tools: compute on an AnnData. Each is imported on first use, since some need large libraries."""
 
-from typing import Any
-
-from jcoexp.lazy import imported
+import lazy_loader
 
 _MODULES = {
     "networks.fit": ["cssn"],
@@ -27,15 +25,4 @@ _MODULES = {
     "downstream.score_differences": ["compare_scores"],
     "downstream.survival": ["survival"],
 }
-_HOMES = {name: module for module, names in _MODULES.items() for name in names}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'jcoexp.tl' has no attribute {name!r}")
-    return getattr(imported(f"jcoexp.tl.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs=_MODULES)

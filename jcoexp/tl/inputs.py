@@ -98,7 +98,7 @@ def some_cells(adata: ad.AnnData, most: int, seed: int = 0) -> np.ndarray:
 def expression_of(adata: ad.AnnData, key: str, layer: str | None = None) -> Logged:
     """Log values, from where the fit read its own unless a ``layer`` is named."""
     layer = layer or setting(adata, key, "layer")
-    return Logged.of(adata, layer, setting(adata, key, "size_factor_key"))
+    return Logged.from_adata(adata, layer, setting(adata, key, "size_factor_key"))
 
 
 def use_of(adata: ad.AnnData, key: str, name: str | None) -> Use:

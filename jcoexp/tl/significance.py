@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 
-def adjusted(p: ArrayLike) -> np.ndarray:
+def fdr_bh(p: ArrayLike) -> np.ndarray:
     """Benjamini and Hochberg's q of the p-values that there are, and NaN for the others."""
     from scipy import stats  # slow to load
 

@@ -36,7 +36,7 @@ def scaled(values):
 
 
 def found(adata, layer=None):
-    return dense(read_values(adata, layer, Backend.of()).matrix[:], float)
+    return dense(read_values(adata, layer, Backend.from_options()).matrix[:], float)
 
 
 TRANSFORMS = {
@@ -62,7 +62,7 @@ def test_counts_are_recovered(transform, storage, level):
 def test_intensities_beside_counts_are_no_part_of_the_depth():
     counts, rng = drawn(), np.random.default_rng(2)
     values = np.hstack([counts / rng.uniform(0.5, 2, (600, 1)), rng.exponential(0.1, (600, 9))])
-    values = read_values(holding(values), None, Backend.of())
+    values = read_values(holding(values), None, Backend.from_options())
     assert np.array_equal(values.matrix[:, :60], counts)
     np.testing.assert_allclose(values.totals, counts.sum(axis=1))
 
@@ -99,10 +99,12 @@ def test_depth_is_that_of_all_genes_in_raw_and_before_preparing():
     counts = drawn()
     adata = holding(np.log1p(per_cell(counts)))
     fewer = jx.pp.prepare(adata, drop_genes=list(adata.var_names[:20]))
-    np.testing.assert_allclose(read_values(fewer, None, Backend.of()).totals, counts.sum(axis=1))
+    np.testing.assert_allclose(
+        read_values(fewer, None, Backend.from_options()).totals, counts.sum(axis=1)
+    )
     adata.raw = ad.AnnData(counts)
     part = adata[:, [7, 3, 40]].copy()
-    values = read_values(part, "raw", Backend.of())
+    values = read_values(part, "raw", Backend.from_options())
     assert np.array_equal(values.matrix, counts[:, [7, 3, 40]])
     assert np.array_equal(values.totals, counts.sum(axis=1))
 
@@ -172,7 +174,10 @@ def test_values_whose_counts_are_lost_are_refused(tool, change, message):
 
 
 def test_smoothing_is_seen_in_a_small_panel():
-    assert "less noise" in read_values(holding(pooled(drawn(1000, 33))), None, Backend.of()).flaw
+    assert (
+        "less noise"
+        in read_values(holding(pooled(drawn(1000, 33))), None, Backend.from_options()).flaw
+    )
 
 
 def test_a_layer_of_unspliced_counts_is_not_the_counts():
@@ -191,7 +196,7 @@ def test_counts_of_equal_depth_are_not_taken_for_corrected_ones():
         drawn(1500, 200, spread=0),
         drawn(1500, 200, spread=0.2),
     ):
-        assert read_values(holding(values), None, Backend.of()).flaw is None
+        assert read_values(holding(values), None, Backend.from_options()).flaw is None
 
 
 def test_the_hypothalamus_has_126_counted_genes(shared):

@@ -62,7 +62,7 @@ def test_reduce_sums_by_label_and_keeps_the_order_of_cells(form):
     )
     source = jnp.asarray(values)
     if form != "array":
-        backend = Backend.of(
+        backend = Backend.from_options(
             jx.options.DeviceOptions(memory_gb=1e-5 if form == "streamed" else 1e-3)
         )
         source = Blocks(values if form == "dense" else sparse.csr_array(values), labels, backend)

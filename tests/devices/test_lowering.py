@@ -40,7 +40,7 @@ def tour():
     blocks = Blocks(
         sparse.eye_array(1500, 20, format="csr"),
         np.zeros(1500, int),
-        replace(Backend.of(), memory=10**6),
+        replace(Backend.from_options(), memory=10**6),
     )
     list(blocks.map(lambda rows, values: values, ""))
     jx.tl.rewiring(tissue, group="type1")

@@ -11,7 +11,7 @@ import jcoexp as jx
 def test_a_round_of_sclm_moves_nothing_to_the_device(memory_gb):
     """The smaller budget keeps the counts there as integers."""
     cohort = jx.simulate.planted_modules(n_cells=100, n_genes=60, n_modules=2, strength=1)
-    backend = jx.devices.Backend.of(jx.options.DeviceOptions(memory_gb=memory_gb))
+    backend = jx.devices.Backend.from_options(jx.options.DeviceOptions(memory_gb=memory_gb))
     counts = jx.sclm.Counts(cohort.X, cohort.obs["batch"].cat.codes, backend)
     data = counts.cohort(jx.get.sclm_data(cohort).starts)
     algorithm, key = backend.on_first(jx.sclm.em(2)), jax.random.key(0)

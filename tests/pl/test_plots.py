@@ -72,8 +72,13 @@ def test_every_plot_draws_on_ax_and_returns_it(odd, name):
         "module_dendrogram": lambda: jx.tl.compare_modules(odd, others={ODD: odd}),
         "roc": lambda: {ODD: pd.DataFrame({"fpr": [0.2], "tpr": [0.7]})},
         "sweep": lambda: pd.DataFrame({"prior": [ODD, "other"], "auc": [0.6, 0.7]}),
+        "comparison": lambda: pd.DataFrame(
+            {"dataset": [ODD, "b"], "setting": ODD, "metric": "auc", "mean": 0.6, "margin": 0.1}
+        ).assign(difference=np.nan),
     }
     options = {"metric": "auc", "by": "prior"} if name == "sweep" else {}
+    if name == "comparison":
+        options = {"metric": "auc"}
     if name == "rewired_module":
         options = {"table": tables["rewiring"]()}
     data = tables[name]() if name in tables else odd
@@ -152,7 +157,7 @@ def test_foreign_shares_are_on_a_scale_from_zero(odd):
 
 @pytest.mark.parametrize("most", [60, 10])
 def test_a_networks_heat_map_names_the_right_rows(fitted, monkeypatch, most):
-    monkeypatch.setattr("jcoexp.pl.networks.MOST_NAMES", most)
+    monkeypatch.setattr("jcoexp.pl.networks.MAX_NAMES", most)
     ax = drawn(jx.pl.network_heatmap, fitted, 7)
     genes, rows = names(ax.get_yticklabels()), ax.get_yticks()
     assert len(genes) == 60 if most == 60 else 20 <= len(genes) <= 30

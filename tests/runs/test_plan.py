@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 import jcoexp as jx
-from jcoexp.runs import documents
+from jcoexp.runs import config_files
 from jcoexp.runs.plan import plan
 
 
 def trials(path, *overrides):
-    return plan(documents.overridden(documents.load(path)[0], overrides))
+    return plan(config_files.overridden(config_files.load(path)[0], overrides))
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def test_files_are_beside_the_config_and_count_by_content(config):
     for sets, lists in [(10, 4), (10, 4), (10, 5), (9, 5)]:
         jx.io.write_gmt({"term": genes[:sets]}, "configs/sets.gmt")
         jx.io.write_gmt({"mine": genes[:lists]}, "configs/lists.gmt")
-        (trial,) = jx.runs.plan.plan(jx.runs.documents.load(path)[0])
+        (trial,) = jx.runs.plan.plan(jx.runs.config_files.load(path)[0])
         names.add(trial.name)
     assert len(names) == 3
 

@@ -17,7 +17,7 @@ SEEDS = range(3)
 
 def data_of(values):
     counts = jx.sclm.Counts(values.astype(np.float32))
-    residuals = Residuals.of(counts, counts.totals())
+    residuals = Residuals.from_counts(counts, counts.totals())
     axes = spectrum(residuals.values, 10)
     axes = axes.axes[:, : max(axes.n_signal, 1)]
     beta = residuals.values @ axes * np.sqrt(len(values))

@@ -63,7 +63,7 @@ def test_block_size_changes_no_answer(truth, monkeypatch):
     fits = []
     for memory_gb, cells in ((1, 512), (4e-4, 64)):
         monkeypatch.setattr("jcoexp.devices.reduction.CELLS_A_BLOCK", cells)
-        backend = Backend.of(DeviceOptions(precision="float64", memory_gb=memory_gb))
+        backend = Backend.from_options(DeviceOptions(precision="float64", memory_gb=memory_gb))
         counts = jx.sclm.Counts(truth[0][:, :59], truth[1], backend)
         fits.append(jx.sclm.fit(counts, 2, PAPER.replace(max_rounds=3)))
     assert counts.blocks.size == 64

@@ -40,7 +40,7 @@ def test_independent_genes_come_close_to_the_noise_edge_and_stay_below(sizes):
             seed=seed,
         )
         counts = jx.sclm.Counts(adata.X.toarray(), adata.obs["batch"].cat.codes.to_numpy())
-        found = spectrum(Residuals.of(counts).values, 1)
+        found = spectrum(Residuals.from_counts(counts).values, 1)
         ratios.append(found.eigenvalues[0] / found.noise)
     assert 0.85 < min(ratios) < max(ratios) < 1
 

@@ -162,8 +162,8 @@ def test_m_info_follows_the_range_over_which_neighbours_act(size, least, most):
     rng = np.random.default_rng(0)
     adata = jx.simulate.null_tissue(n_cells=4000, n_genes=20, n_types=1)
     types = rng.integers(2, size=4000)
-    around = jx.cssn.Neighbourhoods.of(adata.obsm["spatial"], size)
-    share = around.composition(types, jx.devices.Backend.of())[:, :1]
+    around = jx.cssn.Neighbourhoods.from_coordinates(adata.obsm["spatial"], size)
+    share = around.composition(types, jx.devices.Backend.from_options())[:, :1]
     adata.X += (share > np.median(share)) * rng.normal(size=(4000, 1))
     adata.obs["cell_type"] = types
     jx.tl.cssn(adata, m_info="auto")

@@ -253,7 +253,7 @@ def test_the_depth_free_correlation_is_that_of_the_rates_and_of_cs_core():
     adata, above = wired_counts((0, 1.5), (0.6, 0.6)), np.triu_indices(40, 1)
     adjusted = jx.tl.depth_free_correlation(adata, "cell_type", size_factor_key="depth")
     plain = jx.tl.depth_free_correlation(adata, "cell_type", size_factor_key="depth", adjust="none")
-    for name, cells in adata.obs.groupby("cell_type").indices.items():
+    for name, cells in adata.obs.groupby("cell_type", observed=True).indices.items():
         oracle = cs_core(adata.X[cells].astype(float), adata.obs["depth"].to_numpy()[cells])
         assert np.abs(plain.loc[name].to_numpy() - oracle)[above].max() < 0.03
         peer = jx.tl.cscore(adata, size_factor_key="depth", fdr=1).correlation(cells[:1])[0]

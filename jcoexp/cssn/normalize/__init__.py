@@ -2,7 +2,7 @@
 
 from jcoexp.cssn.normalize.expression import Cells, Expression, Normalization
 from jcoexp.cssn.normalize.fitting import as_given, cpm, residuals, standardized
-from jcoexp.cssn.normalize.source import Source
+from jcoexp.cssn.normalize.source import RawTissue
 
 NORMALIZERS = {"residuals": residuals, "cpm": cpm, "none": as_given}
 
@@ -11,7 +11,7 @@ __all__ = [
     "Cells",
     "Expression",
     "Normalization",
-    "Source",
+    "RawTissue",
     "as_given",
     "cpm",
     "residuals",

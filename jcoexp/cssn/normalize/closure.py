@@ -24,7 +24,7 @@ class Closure(NamedTuple):
     by_gene: Float[Array, "types genes"]
     by_depth: Float[Array, " types"]
     centre: Float[Array, " groups"]
-    """Of the log sizes."""
+    """Each group's mean log size factor."""
     least_size: Float[Array, ""]
 
     def __call__(

@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jcoexp.cssn.normalize.expression import Cells, Normalization
-from jcoexp.cssn.normalize.source import Source
+from jcoexp.cssn.normalize.source import RawTissue
 from jcoexp.devices import compiled
 
 SHARES = np.linspace(0, 1, 32, dtype=np.float32) ** 2
@@ -34,7 +34,7 @@ class Mixture(NamedTuple):
     """Each source's rate of each source's markers."""
     own: Float[Array, " sources"]
     overdispersion: Float[Array, " sources"]
-    """Of the sums. Without it, one erratic marker would pass for a whole cell of its type."""
+    """The overdispersion of the markers' sums. Without it, one erratic marker would pass for a whole cell of its type."""
     prior: Float[Array, "grid sources"]
 
     def refined(self, shares: Array, sums: Array, size: Array) -> Float[Array, "cells sources"]:
@@ -59,7 +59,7 @@ class Mixture(NamedTuple):
 
 
 def without_contamination(
-    source: Source,
+    source: RawTissue,
     cells: Cells,
     model: Normalization,
     sums: tuple[Any, ...],

@@ -1,4 +1,4 @@
-"""The built-in normalisers. Each takes a `Source`, and fits its terms from sums over the cells."""
+"""The built-in normalisers. Each takes a `RawTissue`, and fits its terms from sums over the cells."""
 
 from dataclasses import replace
 from typing import Annotated, Any
@@ -13,16 +13,16 @@ from jcoexp.cssn.normalize.closure import Closure, fit_closure, steady_weights
 from jcoexp.cssn.normalize.contamination import without_contamination
 from jcoexp.cssn.normalize.expression import Cells, Normalization, normalize_block
 from jcoexp.cssn.normalize.patches import find_patches
-from jcoexp.cssn.normalize.source import Source
+from jcoexp.cssn.normalize.source import RawTissue
 from jcoexp.devices import Segments, bucket, compiled, reduce
 
 
-def cpm(source: Source) -> tuple[Cells, Normalization]:
+def cpm(source: RawTissue) -> tuple[Cells, Normalization]:
     """log2(1 + counts per million), as in the paper."""
     return Cells(source.types, depth=source.depth), Normalization()  # type: ignore[arg-type]
 
 
-def as_given(source: Source) -> tuple[Cells, Normalization]:
+def as_given(source: RawTissue) -> tuple[Cells, Normalization]:
     """The values themselves, less the effects of slices and covariates."""
     if source.covariates is None and not source.centre_groups:
         return Cells(source.types), Normalization()  # type: ignore[arg-type]
@@ -31,7 +31,7 @@ def as_given(source: Source) -> tuple[Cells, Normalization]:
 
 
 def residuals(
-    source: Source,
+    source: RawTissue,
     *,
     compression: Annotated[float, Field(gt=0, le=100)] = 2.0,
     n_closure_genes: NonNegativeInt = 256,
@@ -93,7 +93,11 @@ def residuals(
 
 
 def without_trends(
-    source: Source, cells: Cells, model: Normalization, patch_size: int, deviation: float = np.inf
+    source: RawTissue,
+    cells: Cells,
+    model: Normalization,
+    patch_size: int,
+    deviation: float = np.inf,
 ) -> tuple[Cells, Normalization]:
     """Add the mean of each patch of neighbouring cells of one type and slice.
 
@@ -107,7 +111,7 @@ def without_trends(
     return cells, replace(model, trend=moved.value / (weight.value + max(deviation**-2, 1e-20)))
 
 
-def standardized(source: Source, cells: Cells, model: Normalization) -> Normalization:
+def standardized(source: RawTissue, cells: Cells, model: Normalization) -> Normalization:
     """Add each type's means and standard deviations, which divide by n − 1."""
     backend, n_types = source.blocks.backend, len(source.sample.members)
     first = np.asarray(source.sample.cells)[np.maximum(source.sample.members[:, 0], 0)]
@@ -205,7 +209,7 @@ def moment_sums(
     return (ones @ distance, ones @ distance**2, observed.sum(keepdims=True)), None
 
 
-def _with_means(source: Source, cells: Cells, model: Normalization) -> Normalization:
+def _with_means(source: RawTissue, cells: Cells, model: Normalization) -> Normalization:
     """Add each group's means, and the least-squares slopes of the covariates within groups."""
     groups, observed = source.groups, source.observed
     covariates = np.zeros((len(groups), 0)) if source.covariates is None else source.covariates

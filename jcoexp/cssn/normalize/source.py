@@ -11,7 +11,7 @@ from jcoexp.devices import Blocks, reduce
 
 
 @dataclass(frozen=True)
-class Source:
+class RawTissue:
     """What a normaliser may draw on. The groups of ``blocks`` are the types within slices."""
 
     blocks: Blocks

@@ -47,7 +47,7 @@ class Noise(NamedTuple):
 
     @classmethod
     def from_moments(cls, sums: Moments, freedom: Float[Array, ""]) -> "Noise":
-        """Of one type's sums, or of those of all types, in cells that have that share of ``freedom``."""
+        """The sampling noise of one type's sums, or of all types', in cells with that share of ``freedom``."""
         varies, n_cells = (
             (sums.squares > 0).astype(sums.squares.dtype),
             jnp.maximum(sums.n_cells, 2),

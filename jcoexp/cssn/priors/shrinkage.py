@@ -11,7 +11,7 @@ N_BINS, BIN_WIDTH, N_KNOTS = 128, 0.05, 7
 
 
 class Posterior(NamedTuple):
-    """Of the true value behind a z-score, in its units."""
+    """The posterior of the true value behind a z-score, in its units."""
 
     mean: Float[Array, "genes genes"]
     variance: Float[Array, "genes genes"]

@@ -78,7 +78,7 @@ def cross_validated_low_rank(
     n_folds: int,
     n_iterations: int,
 ) -> LowRank:
-    """Of the mean less what is ``fitted``: the leading eigenvectors, with held-out eigenvalues.
+    """The leading eigenvectors of the mean less what is ``fitted``, with held-out eigenvalues.
 
     These are cross-validated eigenvalues (Bartz, 2016). ``gene_weights`` scale the rows and columns
     from which the eigenvectors are found, so that noisy genes lead them less.

@@ -22,7 +22,7 @@ class Placing(NamedTuple):
     features: Features
     directions: Float[Array, "features profiles"]
     size: Float[Array, " profiles"]
-    """Of each profile's slope, which scales the space of the archetypes."""
+    """The size of each profile's slope, which scales the space of the archetypes."""
     centres: Float[Array, "types profiles"]
     archetypes: Archetypes
 

@@ -34,7 +34,7 @@ class Local(NamedTuple):
     """Orthonormal within each patch: the weight, and its products with the coordinates."""
 
 
-class Model(NamedTuple):
+class DeviationModel(NamedTuple):
     """What all cells share."""
 
     normalization: Normalization
@@ -64,7 +64,9 @@ def _relative(values: Array, local: Local, model: Normalization) -> tuple[Array,
     return local.weight[:, None] * residuals * inverse, sensitivity**2
 
 
-def deviation(values: Float[Array, "cells genes"], local: Local, model: Model) -> Deviation:
+def deviation(
+    values: Float[Array, "cells genes"], local: Local, model: DeviationModel
+) -> Deviation:
     """Apply the normalisation and the planes."""
     relative, precision = _relative(values, local, model.normalization)
     centred = relative - (local.basis[:, :, None] * model.planes[local.patch]).sum(axis=1)
@@ -96,7 +98,7 @@ class Deviations:
 
     blocks: Blocks
     local: Local
-    model: Model
+    model: DeviationModel
     precision: np.ndarray
     """Strata × genes: the mean of 1 / (1/μ + φ); zero for a gene that does not vary."""
     squares: np.ndarray
@@ -146,7 +148,7 @@ class Deviations:
         varies = centred > 1e-4 * squares  # less is what rounding leaves of a constant
         precision = varies * precision / np.bincount(strata)[:, None]
         freedom = (weight > 0) * (1 - (basis**2).sum(axis=1))
-        shared, shares = Model(model, planes), values.expression.shares()
+        shared, shares = DeviationModel(model, planes), values.expression.shares()
         return cls(blocks, local, shared, precision, varies * centred, freedom, shares)
 
     def gene_weights(self, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from scipy import special
 from jcoexp.cssn.testing.scatter import PRIOR_VARIANCE, Scatter, totals
 from jcoexp.devices import compiled
 
-MOST_PRIOR_FREEDOM = 50.0
+MAX_PRIOR_FREEDOM = 50.0
 
 
 class Comparison(NamedTuple):
@@ -94,7 +94,7 @@ def p_of_samples(found: Difference, freedom: int) -> np.ndarray:
     if len(informative) >= 20:
         half = freedom / 2
         logged = np.log(informative) - special.digamma(half) + np.log(half)
-        halves = np.geomspace(0.05, MOST_PRIOR_FREEDOM / 2, 200)
+        halves = np.geomspace(0.05, MAX_PRIOR_FREEDOM / 2, 200)
         excess = logged.var() - special.polygamma(1, half)
         prior_half = np.interp(-excess, -special.polygamma(1, halves), halves)
         prior_freedom = 2 * prior_half

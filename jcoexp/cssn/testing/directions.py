@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 from scipy import linalg
 
-from jcoexp.cssn.testing.deviations import Deviations, Local, Model, deviation
+from jcoexp.cssn.testing.deviations import DeviationModel, Deviations, Local, deviation
 from jcoexp.cssn.testing.differences import Comparison
 from jcoexp.devices import compiled, require_memory
 
@@ -22,7 +22,7 @@ LARGEST_VALUE = 6.0
 def block_products(
     values: Float[Array, "cells genes"],
     cells: tuple[Local, Bool[Array, " cells"]],
-    model: Model,
+    model: DeviationModel,
     weights: Float[Array, "strata genes"],
     genes: Int[Array, " chosen"],
 ) -> tuple[tuple[Float[Array, "chosen chosen"], Float[Array, ""]], None]:

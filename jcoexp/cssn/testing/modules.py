@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy import special
 
-from jcoexp.cssn.testing.deviations import Deviations, Local, Model, deviation
+from jcoexp.cssn.testing.deviations import DeviationModel, Deviations, Local, deviation
 from jcoexp.cssn.testing.differences import Comparison, Difference, p_of_samples
 from jcoexp.devices import Segments, bucket, compiled, pad_rows, spans
 
@@ -41,7 +41,7 @@ class Estimates(NamedTuple):
 def module_sums(
     values: Float[Array, "cells genes"],
     cells: tuple[Local, Int[Array, " cells"]],
-    model: Model,
+    model: DeviationModel,
     weights: Float[Array, "strata genes"],
     members: Float[Array, "genes modules"],
     like: Float[Array, "units 0"],

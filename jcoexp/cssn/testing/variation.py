@@ -15,7 +15,7 @@ from jcoexp.cssn.testing.scatter import Scatter, Units, totals
 from jcoexp.cssn.tissue import Tissue
 from jcoexp.devices import bucket, compiled, spans
 
-MOST_NICHES, MOST_WAVES, MOST_TYPE_WAVES = 8, 9, 8
+MAX_NICHES, MAX_WAVES, MAX_TYPE_WAVES = 8, 9, 8
 """Each feature costs the test a degree of freedom, so it takes fewer than the prior does."""
 
 
@@ -28,7 +28,7 @@ class Design(NamedTuple):
     """Types within slices."""
     type_freedom: Float[Array, ""]
     bases: Float[Array, "3 units features"]
-    """Of niches, gradients and waves. Each is orthonormal, and padded with zeros."""
+    """The bases for niches, gradients and waves. Each is orthonormal, and padded with zeros."""
 
     @classmethod
     def from_tissue(
@@ -38,12 +38,12 @@ class Design(NamedTuple):
         types, freedom, unit = np.asarray(tissue.types), units.freedom, units.blocks.groups
         gradient, waves = (
             features.fields(around, around.slices, sample, most * len(around.radius))
-            for most in (2, MOST_WAVES)
+            for most in (2, MAX_WAVES)
         )
         niches = []
         if types.any():
-            waves += features.fields(around, units.groups, sample, MOST_TYPE_WAVES)
-            niches.append(features.niches(np.asarray(tissue.composition()), sample, MOST_NICHES))
+            waves += features.fields(around, units.groups, sample, MAX_TYPE_WAVES)
+            niches.append(features.niches(np.asarray(tissue.composition()), sample, MAX_NICHES))
 
         def of_units(block: features.Block) -> np.ndarray:
             sums = np.zeros((len(freedom), block.width))

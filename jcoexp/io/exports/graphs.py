@@ -4,17 +4,17 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import networkx as nx
-
-from jcoexp.errors import InputError
+from jcoexp.errors import InputError, require_extra
 from jcoexp.io.atomic import replacing
 from jcoexp.io.exports.edges import Selection
 from jcoexp.options import EdgeOptions
 
 if TYPE_CHECKING:
+    import networkx as nx
+
     from jcoexp.get import Networks
 
-MOST_EDGES = 5_000_000
+MAX_EDGES = 5_000_000
 """networkx takes about half a kilobyte an edge."""
 
 
@@ -24,7 +24,7 @@ def to_networkx(
     *,
     genes: Any = None,
     min_frequency: float = EdgeOptions.model_fields["min_frequency"].default,
-) -> nx.Graph:
+) -> "nx.Graph":
     """The network of one cell, or the edges that at least ``min_frequency`` of some cells have.
 
     Every gene is a node, with its ``name`` and its ``degree`` in this graph. An edge has its
@@ -33,24 +33,27 @@ def to_networkx(
     least = EdgeOptions.parse({"min_frequency": min_frequency}).min_frequency
     selection = Selection(networks, cells, genes)
     edges = selection.shared_edges(selection.rows, least)
-    if len(edges) > MOST_EDGES:
+    if len(edges) > MAX_EDGES:
         raise InputError(
-            f"A graph takes at most {MOST_EDGES:,} edges, and this one has {len(edges):,}. Pass "
+            f"A graph takes at most {MAX_EDGES:,} edges, and this one has {len(edges):,}. Pass "
             "fewer genes or a higher threshold, or write an edge list."
         )
-    graph = nx.Graph(n_cells=len(selection.rows), threshold=networks.threshold)
+    networkx = require_extra("networkx", "graphs", "A graph")
+    graph = networkx.Graph(n_cells=len(selection.rows), threshold=networks.threshold)
     graph.add_nodes_from((gene, {"name": gene}) for gene in selection.genes)
     graph.add_edges_from(
         (a, b, {"frequency": frequency, "correlation": correlation, "weight": abs(correlation)})
         for a, b, frequency, correlation in edges.itertuples(index=False)
     )
-    nx.set_node_attributes(graph, dict(graph.degree), "degree")
+    networkx.set_node_attributes(graph, dict(graph.degree), "degree")
     return graph
 
 
-def write_graphml(graph: nx.Graph, path: str | os.PathLike[str]) -> None:
+def write_graphml(graph: "nx.Graph", path: str | os.PathLike[str]) -> None:
     """Write a graph for Cytoscape. On failure an existing file is left as it was."""
     if Path(path).suffix.lower() != ".graphml":
         raise InputError(f"The graph {path} must end in .graphml.")
     with replacing(path) as draft:
-        nx.write_graphml(graph, draft, named_key_ids=True)
+        require_extra("networkx", "graphs", "A graph").write_graphml(
+            graph, draft, named_key_ids=True
+        )

@@ -21,7 +21,7 @@ log = logging.getLogger("jcoexp")
 
 VISIUM = "barcode in_tissue array_row array_col pxl_row_in_fullres pxl_col_in_fullres"
 UNNAMED_COLUMNS = {
-    "coordinates": {3: "cell x y", 4: "cell x y z", 6: VISIUM},
+    "coordinates": {2: "x y", 3: "cell x y", 4: "cell x y z", 6: VISIUM},
     "labels": {2: "cell cell_type"},
 }
 """The columns of a table that has no header, by its role and its width."""

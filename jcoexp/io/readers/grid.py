@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from jcoexp.errors import InputError, listing
+from jcoexp.errors import InputError, listing, require_extra
 from jcoexp.io.readers import names
 from jcoexp.io.readers.numbers import NUMBER, NumberReader
 from jcoexp.io.table_writer import restored
@@ -80,6 +80,7 @@ def _unzip(path: Path, _: str) -> IO[bytes]:
 
 def _sheet(path: Path, sheet: str | None, role: str | None) -> IO[str]:
     """As CSV, the worksheet ``sheet``, or the one named ``role``, or the only one in use."""
+    require_extra("openpyxl", "excel", "An xlsx file")
     try:
         with pd.ExcelFile(path, engine="openpyxl") as book:
             used = [

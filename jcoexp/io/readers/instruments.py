@@ -13,6 +13,9 @@ from jcoexp.io.controls import is_control
 from jcoexp.io.readers.expression import read_expression
 from jcoexp.io.readers.grid import is_table
 from jcoexp.io.readers.join import annotate
+from jcoexp.io.readers.loom import read_loom
+from jcoexp.io.readers.outlines import place_by_outlines
+from jcoexp.io.readers.r_objects import read_r
 from jcoexp.io.readers.report import leave_out_cells, leave_out_features
 from jcoexp.io.readers.tenx import mtx_tables, read_h5, read_mtx
 from jcoexp.options import ReadOptions
@@ -46,11 +49,16 @@ LAYOUTS = [
     Layout("filtered_feature_bc_matrix", H5, POSITIONS),  # Cell Ranger and Visium
     Layout("filtered_feature_bc_matrix", FOLDER, POSITIONS),
     Layout(rf"({TENX_NAME}[._-]?)?matrix|{TENX_NAME}", r"\.mtx(\.gz)?", (*POSITIONS, "cells")),
+    Layout("filtered_feature_cell_matrix", H5),  # Visium HD's segmented cells
     Layout("filtered_gene_bc_matrices_h5", H5),
+    Layout("filtered_gene_bc_matrices", FOLDER),  # Cell Ranger 2, with a folder for each genome
     Layout("raw_feature_bc_matrix", H5, POSITIONS),
     Layout("raw_feature_bc_matrix", FOLDER, POSITIONS),
 ]
 """In order of preference, where one sample has several."""
+OUTLINES = "cell_segmentations.geojson"
+WITHIN = ("outs", "segmented_outputs", "binned_outputs", "square_008um")
+"""Where to look next, in order of preference. 8 µm is the size of bin that 10x analyses."""
 CELL_TABLE = r"\.(csv|parquet)(\.gz)?"
 
 TABLE_NAMES = {
@@ -70,7 +78,9 @@ def read_output(path: Path, options: ReadOptions) -> ad.AnnData:
         for role, file in found.items():
             adata = annotate(adata, file, role, options)
         return adata
-    file = _matrix_file(path)
+    file = _matrix_file(path, options.genome)
+    if {*WITHIN[1:]} & {*file.parts[len(path.parts) :]}:
+        log.info(f"Reading {file.parent}. Name another folder of Visium HD for other bins.")
     cells = None if options.coordinates else _cell_table(file)
     if is_table(file):
         adata = read_expression(file, options.replace(coordinates=cells) if cells else options)
@@ -84,15 +94,21 @@ def read_output(path: Path, options: ReadOptions) -> ad.AnnData:
         adata = read_h5(file, options)
     elif ".mtx" in file.suffixes[-2:]:
         adata = read_mtx(file, options)
+    elif file.suffix.lower() == ".loom":
+        adata = read_loom(file)
+    elif file.suffix.lower() in {".rds", ".rda", ".rdata"}:
+        adata = read_r(file, options)
     else:
         raise InputError(
-            f"{file} is in no format that jcoexp reads: .h5ad, .zarr, a 10x .h5 or .mtx, a .csv, "
+            f"{file} is in no format that jcoexp reads: .h5ad, .zarr, .loom, .rds, a 10x .h5 or .mtx, a .csv, "
             ".tsv, .txt or .xlsx table, or an instrument's folder."
         )
     if not options.keep_controls:
         adata = leave_out_features(adata, is_control(adata.var), "control probes")
     if cells:
         adata = annotate(adata, cells, "coordinates", ReadOptions(decimal=options.decimal))
+    if (outlines := _outlines(file)) and not options.coordinates:
+        adata = place_by_outlines(adata, outlines)
     if cells and "in_tissue" in adata.obs:
         outside = adata.obs["in_tissue"].to_numpy() == 0
         adata = leave_out_cells(adata, outside, "spots outside the tissue")
@@ -106,12 +122,17 @@ def companions(path: Path) -> list[Path]:
         file = _matrix_file(path)
         if ".mtx" in file.suffixes[-2:]:
             found += [each for choices in mtx_tables(file) for each in choices if each.is_file()]
-        found += filter(None, [_cell_table(file, warn=False)])
+        found += filter(None, [_cell_table(file, warn=False), _outlines(file)])
     return found
 
 
-def _matrix_file(path: Path) -> Path:
-    return _matrix_file(_matrix_in(path)) if path.is_dir() else path
+def _outlines(matrix: Path) -> Path | None:
+    beside = matrix.with_name(OUTLINES)
+    return beside if "feature_cell_matrix" in matrix.name and beside.is_file() else None
+
+
+def _matrix_file(path: Path, genome: str | None = None) -> Path:
+    return _matrix_file(_matrix_in(path, genome), genome) if path.is_dir() else path
 
 
 def _named_tables(folder: Path) -> dict[str, Path]:
@@ -156,7 +177,7 @@ def _matrices(folder: Path) -> dict[Path, Matrix]:
     }
 
 
-def _matrix_in(folder: Path) -> Path:
+def _matrix_in(folder: Path, genome: str | None) -> Path:
     entries, matrices = sorted(folder.iterdir()), list(_matrices(folder))
     if len(matrices) > 1:
         raise InputError(
@@ -165,8 +186,15 @@ def _matrix_in(folder: Path) -> Path:
         )
     if matrices:
         return matrices[0]
-    if (folder / "outs").is_dir():
-        return _matrix_in(folder / "outs")
+    for inner in (folder / name for name in WITHIN):
+        if inner.is_dir():
+            return inner
+    if "gene_bc_matrices" in folder.name and (genomes := [e.name for e in entries if e.is_dir()]):
+        if genome not in genomes and (genome or len(genomes) > 1):
+            raise InputError(
+                f"{folder} has the genomes {listing(genomes)}. Pass genome= one of them."
+            )
+        return folder / (genome or genomes[0])
     raise InputError(
         f"{folder} is no zarr store, and no 10x, Visium, Xenium, MERSCOPE or CosMx folder; it holds "
         f"{listing((entry.name for entry in entries), 10)}. Name the file of expression, and pass "

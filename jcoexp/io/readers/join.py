@@ -69,6 +69,15 @@ def annotate(adata: ad.AnnData, path: Path, role: str, options: ReadOptions) -> 
             "cannot be joined by cell id. Give each cell its own."
         )
     table = read_annotations(path, role, cells, options)
+    if role == "coordinates" and (axes := _only_axes(table)):
+        if len(places := table.coordinates(axes)) != len(cells):
+            raise InputError(
+                f"{path} has no cell ids, and {len(places):,} rows for {len(cells):,} cells. Add a "
+                "column of ids."
+            )
+        log.info(f"{path.name} has no cell ids, so its rows are taken in the order of the cells.")
+        adata.obsm["spatial"] = places
+        return adata
     if (match := match_rows(table, adata.obs)) is None:
         first = next((n for n in table.columns if names.ID.fullmatch(n)), next(iter(table.columns)))
         raise InputError(
@@ -99,6 +108,12 @@ def annotate(adata: ad.AnnData, path: Path, role: str, options: ReadOptions) -> 
         adata.obs[name] = pd.Series(table.typed(name, options.missing), cells[~absent])
     name_cell_types(adata.obs, others)
     return adata
+
+
+def _only_axes(table: Annotations) -> list[str]:
+    """The columns of coordinates, if the table has no others."""
+    axes = names.coordinate_columns(table.columns)[0]
+    return axes if len(axes) == len(table.columns) else []
 
 
 def name_cell_types(obs: pd.DataFrame, columns: list[str]) -> None:

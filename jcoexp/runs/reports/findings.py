@@ -24,7 +24,7 @@ N_DIRECTIONS = 3
 N_SENTENCES, N_MAPS, N_ROWS, GENES_TO_NAME = 3, 2, 20, 4
 
 
-class Range(NamedTuple):
+class CorrelationRange(NamedTuple):
     """The correlation of one pair in the cells where it is low, and in those where it is high."""
 
     pair: tuple[str, str]
@@ -71,7 +71,7 @@ def report_differences(
     return widest.is_narrow
 
 
-def _widest_range(adata: ad.AnnData, key: str, hubs: list[str] | None) -> Range:
+def _widest_range(adata: ad.AnnData, key: str, hubs: list[str] | None) -> CorrelationRange:
     """The pair whose correlation differs most among the cells.
 
     A range is from the first decile to the last, or a few outliers would choose the pair. It is
@@ -88,7 +88,7 @@ def _widest_range(adata: ad.AnnData, key: str, hubs: list[str] | None) -> Range:
     marks = np.vstack([np.quantile(values, [0.1, 0.9], axis=0), medians])
     widest = np.ptp(marks, axis=0).argmax()
     pair = genes[first[widest]], genes[second[widest]]
-    return Range(pair, marks[:, widest].min(), marks[:, widest].max())
+    return CorrelationRange(pair, marks[:, widest].min(), marks[:, widest].max())
 
 
 def _module_options(adata: ad.AnnData, hubs: list[str] | None) -> dict[str, dict[str, Any]]:
@@ -132,8 +132,9 @@ def _variable_pairs(
     section: Section, adata: ad.AnnData, key: str, hubs: list[str] | None
 ) -> bool | None:
     """Test single pairs. Returns whether any varies, or None if no test was made."""
+    chosen: dict[str, Any] = {} if hubs is None else {"genes": hubs}
     with section.optional("jx.tl.variable_edges"):
-        table = tl.variable_edges(adata, key=key, **({} if hubs is None else {"genes": hubs}))
+        table = tl.variable_edges(adata, key=key, **chosen)
         passing = table[table["q"] < ALPHA]
         sentence = (
             f"{len(passing) or 'None'} of {len(table):,} pairs of genes changed in correlation "
@@ -151,7 +152,7 @@ def _variable_pairs(
     return None
 
 
-def _verdict(widest: Range, tests: list[bool | None]) -> str | None:
+def _verdict(widest: CorrelationRange, tests: list[bool | None]) -> str | None:
     """What the networks amount to, unless a test has found something and they show it."""
     if widest.is_narrow:
         return (

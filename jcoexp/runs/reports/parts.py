@@ -16,7 +16,7 @@ from jcoexp.errors import InputError
 
 log = logging.getLogger("jcoexp")
 
-MOST_ROWS = 500
+MAX_ROWS = 500
 
 
 class Request(NamedTuple):
@@ -74,10 +74,10 @@ class Section:
         self, title: str, frame: pd.DataFrame, note: str = "", folded: bool = False
     ) -> None:
         """Add a table, unless it is empty."""
-        if len(frame) > MOST_ROWS:
-            note += f" These are the first {MOST_ROWS} of {len(frame):,} rows."
+        if len(frame) > MAX_ROWS:
+            note += f" These are the first {MAX_ROWS} of {len(frame):,} rows."
         columns = [(str(name), dtype.kind in "iuf") for name, dtype in frame.dtypes.items()]
-        rows = [list(map(text, row)) for row in frame.head(MOST_ROWS).itertuples(index=False)]
+        rows = [list(map(text, row)) for row in frame.head(MAX_ROWS).itertuples(index=False)]
         if rows:
             self.tables.append(Table(title, note.strip(), columns, rows, folded))
 

@@ -20,7 +20,7 @@ from jcoexp.tl.downstream.enrichment import ALPHA
 from jcoexp.tl.inputs import batch_column, scores_of, some_cells
 from jcoexp.tl.networks.degrees import HUBS, VARIABLE, groups_of, ranking, summaries
 
-MOST_CELLS = 50_000
+MAX_CELLS = 50_000
 MODULES_TO_MAP, GENES_TO_NAME, TERMS_TO_NAME = 6, 12, 5
 HUB_NETWORKS, MODULES_IN_FINDINGS, TERMS_IN_FINDINGS = 3, 5, 3
 PROGRAMS_TO_DRAW, PROGRAMS_IN_A_PICTURE = 18, 3
@@ -221,9 +221,9 @@ def program_section(adata: ad.AnnData, key: str, request: Request) -> Section | 
 
 def _sampled(adata: ad.AnnData, section: Section) -> ad.AnnData:
     """A copy, of a sample of a large dataset, that keeps what several plots need."""
-    if adata.n_obs > MOST_CELLS:
-        section.notes.append(f"What follows is from a random {MOST_CELLS:,} of the cells.")
-    return adata[np.sort(some_cells(adata, MOST_CELLS))].to_memory(copy=True)
+    if adata.n_obs > MAX_CELLS:
+        section.notes.append(f"What follows is from a random {MAX_CELLS:,} of the cells.")
+    return adata[np.sort(some_cells(adata, MAX_CELLS))].to_memory(copy=True)
 
 
 def _enrichment(section: Section, adata: ad.AnnData, **options: Any) -> None:

@@ -76,7 +76,7 @@ def correlation(
     searches = [(data.residuals, search(data.residuals))]
     if not data.fixed_depth:
         depth = background_depth(data, searches[0][1].labels, background_distance)
-        rescaled = Residuals.of(data.counts, depth)
+        rescaled = Residuals.from_counts(data.counts, depth)
         searches.insert(0, (rescaled, search(rescaled)))
     for residuals, seeds in searches:  # the background's depth holds only for distinct modules
         if distinct := Activities(residuals, seeds.labels).cross_loading() < max_cross_loading:

@@ -60,7 +60,9 @@ def group_genes(
     """
     part, sample = grouping_part(options), counts.subset(cells)
     if not fixed_depth:
-        residuals = Residuals.of(sample, sample.totals() if depth is None else depth[cells] + 0.5)
+        residuals = Residuals.from_counts(
+            sample, sample.totals() if depth is None else depth[cells] + 0.5
+        )
     alpha, beta = (np.asarray(each)[cells] for each in (fit.parameters.alpha, fit.parameters.beta))
     data = GroupingData(
         sample,

@@ -17,7 +17,7 @@ class GroupingData:
     counts: Counts
     """Dense counts of all cells, or of a sample of them if there are many."""
     residuals: Residuals
-    """Of those counts: ``values`` is cells × genes, and ``correlation`` genes × genes."""
+    """Their residuals: ``values`` is cells × genes, and ``correlation`` genes × genes."""
     alpha: np.ndarray
     """α of each of those cells."""
     beta: np.ndarray
@@ -34,7 +34,7 @@ class GroupingData:
     def subset(self, cells: np.ndarray) -> "GroupingData":
         """The cells of a mask, with residuals of their own."""
         counts = self.counts.subset(cells)
-        residuals = Residuals.of(counts, self.residuals.depth[cells])
+        residuals = Residuals.from_counts(counts, self.residuals.depth[cells])
         alpha, beta = self.alpha[cells], self.beta[cells]
         return replace(self, counts=counts, residuals=residuals, alpha=alpha, beta=beta)
 

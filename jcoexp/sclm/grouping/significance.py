@@ -30,7 +30,7 @@ class SphericityTest:
     """This many cells that add most to r are weighted down, to add as much as the next."""
 
     def evidence(self, residuals: Residuals, labels: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """Of each group in nats, beyond the orthonormal cells × axes ``known``. Positive passes."""
+        """Each group's evidence in nats, beyond the orthonormal cells × axes ``known``. Positive passes."""
         datasets = residuals.batch[:, None] == np.unique(residuals.batch)
         design = np.hstack([datasets / np.sqrt(datasets.sum(axis=0)), self.depth_trend, known])
         basis, size = linalg.orth(design, 1e-5), sizes(labels)

@@ -83,7 +83,7 @@ def step_parameters(model: Model, shared: SharedState, sums: GeneSums) -> Shared
 def cell_information(
     model: Model, shared: SharedState, sums: GeneSums
 ) -> tuple[Array, Array, Array]:
-    """Of a typical cell: each gene's curvature, the mean of z that α absorbs, and the information on β."""
+    """For a typical cell: each gene's curvature, the mean of z that α absorbs, and the information on β."""
     z, free = model.z(shared.position), shared.free[1:]
     curvature = shared.weight @ sums.curvature[:, 0] / (shared.weight @ sums.n_cells)
     centre = shared.free[0] * free * (curvature @ z) / curvature.sum()

@@ -15,7 +15,7 @@ FRACTIONS = (0.0, 0.25, 0.5, 1.0)
 
 
 def log_prior(model: Model, shared: SharedState) -> Float[Array, " genes"]:
-    """Of each gene's position, with unused dimensions at zero."""
+    """The log prior of each gene's position, with unused dimensions at zero."""
     used = shared.free[1:].at[model.n_latent(shared.position) :].set(1)
     return jax.vmap(model.log_prior, (0, None))(
         shared.position * used[None], shared.learned["prior"]

@@ -20,7 +20,7 @@ class Start(NamedTuple):
     intercept: Float[Array, "batches genes"]
     effects: Float[Array, "genes covariates"]
     weight: Float[Array, " batches"]
-    """Of a cell of each dataset, in the objective."""
+    """The weight in the objective of one cell of each dataset."""
 
 
 class Cohort(eqx.Module):
@@ -61,7 +61,7 @@ class SharedState(NamedTuple):
     """What all cells have in common. With intercepts, z ends in the effects of β's known columns."""
 
     position: Float[Array, "genes width"]
-    """Of each gene's chain. It is z, unless the model has a constraint."""
+    """The position of each gene's chain. It is z, unless the model has a constraint."""
     dispersion: Float[Array, "batches genes"]
     intercept: Float[Array, "batches genes"]
     step_size: Float[Array, " genes"]

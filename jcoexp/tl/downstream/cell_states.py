@@ -42,7 +42,7 @@ def module_clusters(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     """
     settings = StateOptions.parse(options)
     table = _states(adata, settings)
-    clusters, places = table["cluster"].array, table[["umap1", "umap2"]].to_numpy()
+    clusters, places = table["cluster"].array, _places(table)
     name = f"{settings.key}_cluster"
     slots: dict[str, dict[str, Any]] = {
         "obs": {name: clusters},
@@ -68,10 +68,11 @@ def _states(adata: ad.AnnData, settings: StateOptions) -> pd.DataFrame:
 
     sample = some_cells(adata, settings.max_cells, settings.seed)
     index = NearestNeighbors(n_neighbors=UMAP_NEIGHBOURS).fit(points[sample])
-    cluster, places = np.empty(len(points), int), np.empty((len(points), 2))
+    cluster, places = np.empty(len(points), int), np.zeros((len(points), 2))
     cluster[sample] = leiden(shared_neighbours(points[sample]), settings.resolution, settings.seed)
-    distance, nearest = index.kneighbors()
-    places[sample] = umap(points[sample], distance, nearest, settings.min_dist, settings.seed)
+    if settings.layout:
+        distance, nearest = index.kneighbors()
+        places[sample] = umap(points[sample], distance, nearest, settings.min_dist, settings.seed)
     if len(rest := np.delete(np.arange(len(points)), sample)):
         distance, nearest = index.kneighbors(points[rest], 2)
         first, second = sample[nearest].T
@@ -79,9 +80,14 @@ def _states(adata: ad.AnnData, settings: StateOptions) -> pd.DataFrame:
         cluster[rest] = cluster[first]
         places[rest] = places[first] + pull[:, None] * (places[second] - places[first])
 
-    columns = {"cluster": numbered(cluster), "umap1": places[:, 0], "umap2": places[:, 1]}
+    columns: dict[str, Any] = {"cluster": numbered(cluster)}
+    columns |= {"umap1": places[:, 0], "umap2": places[:, 1]} if settings.layout else {}
     table = pd.DataFrame(columns | {name: scores[name].to_numpy() for name in scores})
     return table.set_axis(adata.obs_names.rename("cell"))
+
+
+def _places(table: pd.DataFrame) -> np.ndarray | None:
+    return table[["umap1", "umap2"]].to_numpy() if "umap1" in table else None
 
 
 def clustered_by(adata: ad.AnnData, key: str) -> Use | None:
@@ -91,13 +97,14 @@ def clustered_by(adata: ad.AnnData, key: str) -> Use | None:
     return adata.uns.get(f"{key}_cluster", {}).get("use", "modules")
 
 
-def cell_states(adata: ad.AnnData, key: str, use: Use) -> tuple[pd.DataFrame, np.ndarray]:
-    """``obs`` with the clusters, and the layout: those stored, or else new ones, not stored."""
-    if clustered_by(adata, key) == use and f"{key}_umap" in adata.obsm:
-        return adata.obs, np.asarray(adata.obsm[f"{key}_umap"])
-    settings = StateOptions.parse({"key": key, "use": use})
+def cell_states(adata: ad.AnnData, key: str, use: Use, *, layout: bool) -> tuple[pd.DataFrame, Any]:
+    """``obs`` with the clusters, and if asked the layout: those stored, or else new ones, not stored."""
+    if clustered_by(adata, key) == use and (f"{key}_umap" in adata.obsm or not layout):
+        return adata.obs, np.asarray(adata.obsm.get(f"{key}_umap"))
+    settings = StateOptions.parse({"key": key, "use": use, "layout": layout})
     values = " ".join(NOUNS[use])
     log.info(f"Clustering the cells by their {values}s. jx.tl.module_clusters would keep them.")
     table = _states(adata, settings)
-    obs = adata.obs.assign(**{f"{key}_cluster": table["cluster"].array})
-    return obs, table[["umap1", "umap2"]].to_numpy()
+    stored = clustered_by(adata, key) == use
+    obs = adata.obs if stored else adata.obs.assign(**{f"{key}_cluster": table["cluster"].array})
+    return obs, _places(table)

@@ -19,7 +19,7 @@ from jcoexp.options import takes
 from jcoexp.options.analyses import EnrichOptions
 from jcoexp.tl.inputs import NOUNS, lists_of, named_lists
 from jcoexp.tl.networks import degrees
-from jcoexp.tl.significance import adjusted
+from jcoexp.tl.significance import fdr_bh
 
 log = logging.getLogger("jcoexp")
 
@@ -107,7 +107,7 @@ def _test(lists: Lists, sets: Lists, background: pd.Index, least: int, most: int
     distinct, which = np.unique(counts, axis=0, return_inverse=True)  # far fewer tails to sum
     k, size, n = distinct.T
     p = stats.hypergeom.sf(k - 1, len(background), size, n)[which.ravel()].clip(0, 1)
-    q = np.ravel([adjusted(own) for own in p.reshape(overlap.shape)])
+    q = np.ravel([fdr_bh(own) for own in p.reshape(overlap.shape)])
 
     table = pd.DataFrame(
         {

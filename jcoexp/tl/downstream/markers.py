@@ -14,7 +14,7 @@ from jcoexp.options import takes
 from jcoexp.options.analyses import MarkerOptions
 from jcoexp.tl.downstream.cell_states import cell_states, clustered_by, module_clusters
 from jcoexp.tl.inputs import expression_of, some_cells
-from jcoexp.tl.significance import adjusted
+from jcoexp.tl.significance import fdr_bh
 
 
 @takes(MarkerOptions)
@@ -36,9 +36,9 @@ def cluster_markers(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     if settings.groupby is None:
         stored = clustered_by(adata, settings.key)
         if stored is None:
-            module_clusters(adata, key=settings.key, use=settings.use)
+            module_clusters(adata, key=settings.key, use=settings.use, layout=False)
         elif "use" in options and stored != settings.use:
-            obs = cell_states(adata, settings.key, settings.use)[0]
+            obs = cell_states(adata, settings.key, settings.use, layout=False)[0]
             return markers_of(adata, obs, column, settings)
     return markers_of(adata, adata.obs, column, settings)
 
@@ -58,7 +58,7 @@ def markers_of(
     genes = np.arange(adata.n_vars)
     parts = [_rank_sums(expression.read(cells, genes[block]), member) for block in blocks]
     columns = {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
-    columns["q"] = np.array([adjusted(p) for p in columns["p"]])
+    columns["q"] = np.array([fdr_bh(p) for p in columns["p"]])
     tables = {}
     for row, name in enumerate(names):
         table = pd.DataFrame({"gene": adata.var_names} | {k: v[row] for k, v in columns.items()})

@@ -16,11 +16,11 @@ from jcoexp.options import takes
 from jcoexp.options.analyses import ScoreComparisonOptions
 from jcoexp.tl.downstream.linear_model import Coefficient, fit_coefficient
 from jcoexp.tl.inputs import batch_column, scores_of
-from jcoexp.tl.significance import adjusted
+from jcoexp.tl.significance import fdr_bh
 
 log = logging.getLogger("jcoexp")
 
-MOST_COVARIATES = 100
+MAX_COVARIATES = 100
 
 
 class Rows(NamedTuple):
@@ -76,7 +76,9 @@ def compare_scores(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     """
     settings = ScoreComparisonOptions.parse(options)
     scores, obs = scores_of(adata, settings.key, settings.use), adata.obs
-    covariates = Covariates.of(obs, settings.covariates, MOST_COVARIATES, "pair_key").standardised
+    covariates = Covariates.from_obs(
+        obs, settings.covariates, MAX_COVARIATES, "pair_key"
+    ).standardised
     contrasts, owners = list(_contrasts(obs, settings)), _owners(adata, settings)
     strata = Labels(np.zeros(adata.n_obs, int), [""])
     if settings.within is not None:
@@ -97,7 +99,7 @@ def compare_scores(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
             row |= {**names, "module": scores.columns}
             parts.append(pd.DataFrame(row | ({} if settings.trait else _describe(cells)) | test))
         table = pd.concat(parts)
-        tables.append(table.assign(q=adjusted(table["p"])))
+        tables.append(table.assign(q=fdr_bh(table["p"])))
     result = pd.concat(tables, ignore_index=True)
     modelled = settings.pair_key or settings.covariates or settings.trait
     if modelled and (result["test"] == "none").all():

@@ -10,18 +10,18 @@ import pandas as pd
 
 from jcoexp._adata.columns import require_key, require_none
 from jcoexp._adata.logged import Logged
-from jcoexp.errors import InputError, listing
+from jcoexp.errors import InputError, listing, require_extra
 from jcoexp.get.program_table import some_programs
 from jcoexp.options import takes
 from jcoexp.options.analyses import SurvivalOptions
 from jcoexp.options.new_data import UsageOptions
 from jcoexp.tl.inputs import expression_of, lists_of, named_lists, opened, require_module, use_of
 from jcoexp.tl.modules.scores import module_scores
-from jcoexp.tl.significance import adjusted
+from jcoexp.tl.significance import fdr_bh
 
 log = logging.getLogger("jcoexp")
 
-FEWEST_GENES = 3
+MIN_GENES = 3
 
 
 @takes(SurvivalOptions)
@@ -51,13 +51,7 @@ def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
     ``survival``, and the 95% limits ``lower`` and ``upper``.
     """
     settings = SurvivalOptions.parse(options)
-    try:
-        from lifelines.statistics import logrank_test
-    except ImportError as error:
-        raise InputError(
-            'Survival needs lifelines: pip install ".[survival]" in the checkout.'
-        ) from error
-
+    logrank_test = require_extra("lifelines.statistics", "survival", "Survival").logrank_test
     key, programs = settings.key, None
     if settings.lists is not None or settings.list_file is not None:
         lists = lists_of(named_lists(settings.lists, settings.list_file), key, settings.use)
@@ -101,7 +95,7 @@ def survival(adata: ad.AnnData, **options: Any) -> pd.DataFrame:
             row |= {f"n_{group}": chosen.sum(), f"median_{group}": median}
         rows.append(row | {"statistic": test.test_statistic, "p": test.p_value})
     table = pd.DataFrame(rows).sort_values("p", kind="stable", ignore_index=True)
-    table["q"] = adjusted(table["p"])
+    table["q"] = fdr_bh(table["p"])
     if not settings.curves:
         return table
     return table.merge(pd.concat(curves, names=["module", "group", "time"]).reset_index())
@@ -158,7 +152,7 @@ def _covered(
     varying = bulk.var_names[spread > 0]
     found = {name: int(varying.isin(genes).sum()) for name, genes in lists.items()}
     needed = {
-        name: max(settings.min_coverage * len(genes), min(FEWEST_GENES, len(genes)), 1)
+        name: max(settings.min_coverage * len(genes), min(MIN_GENES, len(genes)), 1)
         for name, genes in lists.items()
     }
     thin = [name for name in lists if found[name] < needed[name] - 1e-9]
@@ -171,7 +165,7 @@ def _covered(
         )
     if len(thin) == len(lists):
         raise InputError(
-            f"{problem}. A score needs {settings.min_coverage:.0%} of them, and {FEWEST_GENES}, to "
+            f"{problem}. A score needs {settings.min_coverage:.0%} of them, and {MIN_GENES}, to "
             "stand for a module. Use a cohort with more genes, or lower min_coverage."
         )
     if thin:

@@ -10,7 +10,7 @@ from scipy.spatial.distance import squareform
 
 from jcoexp import baselines
 from jcoexp._adata.cohorts import read_cohort
-from jcoexp._adata.dense_values import Dense, dense_values
+from jcoexp._adata.dense_values import LogValues, dense_values
 from jcoexp._adata.samples import read_samples
 from jcoexp.devices import require_memory
 from jcoexp.errors import InputError
@@ -23,7 +23,7 @@ from jcoexp.options.baselines import (
     WgcnaModuleOptions,
 )
 from jcoexp.progress import backend_for
-from jcoexp.sclm.adaptive import MOST_LATENT
+from jcoexp.sclm.adaptive import MAX_LATENT
 from jcoexp.sclm.inference.initial import varimax
 from jcoexp.sclm.programs import count_programs, support
 from jcoexp.sclm.residuals import Residuals
@@ -80,8 +80,10 @@ def pca_programs(adata: ad.AnnData, **options: Any) -> Programs:
     read = read_cohort(adata, settings, backend := backend_for(settings))
     subject = f"Dense residuals of {adata.n_obs:,} cells × {len(read.genes):,} genes"
     require_memory(32 * adata.n_obs * len(read.genes), subject, "Pass fewer cells or genes.")
-    residuals = Residuals.of(read.counts.subset(np.ones(adata.n_obs, bool)), read.size_factors)
-    found = spectrum(residuals.values, settings.n_latent or MOST_LATENT)
+    residuals = Residuals.from_counts(
+        read.counts.subset(np.ones(adata.n_obs, bool)), read.size_factors
+    )
+    found = spectrum(residuals.values, settings.n_latent or MAX_LATENT)
     count = settings.n_latent or count_programs(found, residuals.n_effective)
     loadings = (found.axes * np.sqrt(found.eigenvalues))[:, :count]
     with backend.active():
@@ -99,7 +101,7 @@ def pca_programs(adata: ad.AnnData, **options: Any) -> Programs:
     return Programs(*tables)
 
 
-def _corrected(adata: ad.AnnData, settings: TreeOptions) -> Dense:
+def _corrected(adata: ad.AnnData, settings: TreeOptions) -> LogValues:
     data = dense_values(adata, settings)
     key = None if settings.correction == "none" else settings.batch_key
     batches = read_samples(adata, key, "batch_key").codes
@@ -108,7 +110,9 @@ def _corrected(adata: ad.AnnData, settings: TreeOptions) -> Dense:
     return data._replace(values=baselines.mutual_neighbours(data.values, batches))
 
 
-def _modules(adata: ad.AnnData, data: Dense, similarity: Any, settings: TreeOptions) -> pd.Series:
+def _modules(
+    adata: ad.AnnData, data: LogValues, similarity: Any, settings: TreeOptions
+) -> pd.Series:
     codes = np.full(adata.n_vars, -1)
     codes[data.genes] = baselines.tree_modules(similarity, settings.n_modules, settings.least_size)
     names = [f"M{number + 1}" for number in range(codes.max() + 1)]

@@ -20,7 +20,7 @@ from jcoexp.tl.modules.preservation import module_preservation
 log = logging.getLogger("jcoexp")
 
 ALPHA = 0.05
-MOST_CELLS = 10_000
+MAX_CELLS = 10_000
 """A correlation over this many cells has a standard error of at most 0.01."""
 
 
@@ -153,7 +153,7 @@ def _coherence(
     for number, fit in enumerate(fits.values()):
         reading = {name: setting(fit, settings.key, name) for name in ("layer", "size_factor_key")}
         batch_key = batch_column(fit, settings.key)
-        test = module_preservation(fit, lists, batch_key=batch_key, max_cells=MOST_CELLS, **reading)
+        test = module_preservation(fit, lists, batch_key=batch_key, max_cells=MAX_CELLS, **reading)
         test = test.loc[list(lists)]
         excess[:, number], q[:, number] = test["coherence"] - test["expected"], test["q"]
     home = member.columns.get_level_values("fit").to_numpy()[:, None] == np.array(list(fits))
@@ -167,7 +167,7 @@ def _correlations(
     adata: ad.AnnData, genes: pd.Index, member: np.ndarray, key: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """In one fit's cells, within its datasets: genes × modules, and modules × modules."""
-    cells = some_cells(adata, MOST_CELLS)
+    cells = some_cells(adata, MAX_CELLS)
     values = expression_of(adata, key).read(cells, adata.var_names.get_indexer(genes))
     column = batch_column(adata, key)
     batches = labels(adata.obs, column, "batch_key").codes[cells] if column else 0 * cells

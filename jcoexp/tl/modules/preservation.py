@@ -15,13 +15,13 @@ from jcoexp.options import takes
 from jcoexp.options.new_data import PreservationOptions
 from jcoexp.tl.inputs import lists_of, some_cells
 from jcoexp.tl.modules.scores import coverage_of, membership
-from jcoexp.tl.significance import adjusted
+from jcoexp.tl.significance import fdr_bh
 
-MOST_OTHERS = 2000
+MAX_OTHERS = 2000
 """The genes in no module that random sets are drawn from, beside those in one."""
 STRATUM = 50
 """A gene is replaced by one of about this many that are nearest to it in mean expression."""
-FEWEST_GENES = 3
+MIN_GENES = 3
 
 
 @takes(PreservationOptions)
@@ -65,11 +65,11 @@ def module_preservation(adata: ad.AnnData, modules: ModuleSource, **options: Any
         lists_of(modules, settings.key, settings.use),
         read_samples(adata, settings.batch_key, "batch_key").codes,
     )
-    expression = Logged.of(adata, settings.layer, settings.size_factor_key)
+    expression = Logged.from_adata(adata, settings.layer, settings.size_factor_key)
     listed, member = membership(adata, lists)
     priority = name_fractions(adata.var_names, settings.seed)
     others = np.setdiff1d(np.arange(adata.n_vars), listed)
-    genes = np.union1d(listed, others[np.argsort(priority[others])[:MOST_OTHERS]])
+    genes = np.union1d(listed, others[np.argsort(priority[others])[:MAX_OTHERS]])
     cells = np.sort(some_cells(adata, settings.max_cells, settings.seed))
 
     values = expression.read(cells, genes)
@@ -83,7 +83,7 @@ def module_preservation(adata: ad.AnnData, modules: ModuleSource, **options: Any
     table, shuffles = coverage_of(lists, inside[order]), _shuffles(len(order), settings)
     rows = [_test(correlation, np.flatnonzero(column), shuffles) for column in inside[order].T]
     table[["coherence", "expected", "z", "p"]] = np.reshape(rows, (len(lists), 4))
-    table = table.assign(q=adjusted(table["p"])).rename_axis("module")
+    table = table.assign(q=fdr_bh(table["p"])).rename_axis("module")
     return table.sort_values(["p", "z"], ascending=[True, False])
 
 
@@ -111,7 +111,7 @@ def _shuffles(n_genes: int, settings: PreservationOptions) -> np.ndarray:
 
 def _test(correlation: np.ndarray, genes: np.ndarray, shuffles: np.ndarray) -> list[float]:
     """The coherence, its mean under the null, z and p."""
-    if not FEWEST_GENES <= len(genes) < len(correlation):
+    if not MIN_GENES <= len(genes) < len(correlation):
         return [np.nan] * 4
     sets = np.vstack([genes, np.sort(shuffles[:, genes], axis=1)])
     totals = np.array([correlation[np.ix_(each, each)].sum() for each in sets])

@@ -64,7 +64,7 @@ def score_modules(
     fit = adata.uns[key]["settings"] if modules is None else {}
     factors = settings.size_factor_key or fit.get("size_factor_key")
     groups = None if center_by is None else labels(adata.obs, center_by, "center_by").codes
-    expression = Logged.of(adata, settings.layer or fit.get("layer"), factors)
+    expression = Logged.from_adata(adata, settings.layer or fit.get("layer"), factors)
     scores, coverage = module_scores(adata, lists, replace(expression, logarithm=False))
     if groups is not None:
         scores -= scores.groupby(groups).transform("mean").to_numpy()

@@ -9,7 +9,7 @@ from scipy import special
 
 from jcoexp import baselines, get
 from jcoexp._adata.columns import labels
-from jcoexp._adata.dense_values import Dense, dense_values
+from jcoexp._adata.dense_values import LogValues, dense_values
 from jcoexp._adata.genes import choose_genes
 from jcoexp._adata.tissues import read_types
 from jcoexp._adata.values import not_counts, read_values, size_factors
@@ -17,14 +17,14 @@ from jcoexp.devices import bucket, dense, pad_rows, read_rows, require_memory
 from jcoexp.errors import InputError
 from jcoexp.options import DeviceOptions, takes
 from jcoexp.options.baselines import BoxOptions, CsCoreOptions, CsnOptions, CtsOptions, WgcnaOptions
-from jcoexp.pairs import Dense as DenseScores
+from jcoexp.pairs import Dense
 from jcoexp.progress import backend_for
 from jcoexp.tl.networks.fit import cssn
-from jcoexp.tl.significance import adjusted
+from jcoexp.tl.significance import fdr_bh
 
 CERTAIN = 1e30
 """A ν at which the cell's own values add nothing to the prior, in either precision."""
-MOST_COMPARISONS = 2e14
+MAX_COMPARISONS = 2e14
 """CSN makes (cells × genes)² of them; this many take minutes on two cores."""
 
 
@@ -102,19 +102,21 @@ def cscore(adata: ad.AnnData, **options: Any) -> get.Networks:
             size = bucket(max(len(cells), 256))
             found = baselines.cs_core(*backend.cast([pad_rows(each, size) for each in given]))
         correlation, z = (np.nan_to_num(np.asarray(each)[pairs]) for each in found)
-        kept = adjusted(2 * special.ndtr(-np.abs(z))) <= settings.fdr
+        kept = fdr_bh(2 * special.ndtr(-np.abs(z))) <= settings.fdr
         score[pairs] = score.T[pairs] = correlation * kept
     device = {name: getattr(settings, name) for name in DeviceOptions.model_fields}
-    return get.scored(adata, DenseScores(scores, types), 0.0, genes=genes, **device)
+    return get.scored(adata, Dense(scores, types), 0.0, genes=genes, **device)
 
 
-def boxed(adata: ad.AnnData, data: Dense, groups: np.ndarray, settings: BoxOptions) -> get.Networks:
+def boxed(
+    adata: ad.AnnData, data: LogValues, groups: np.ndarray, settings: BoxOptions
+) -> get.Networks:
     """CSN of values that are ready."""
-    if float(data.values.size) ** 2 > MOST_COMPARISONS:
+    if float(data.values.size) ** 2 > MAX_COMPARISONS:
         raise InputError(
-            f"CSN compares every cell with every other, and takes at most {MOST_COMPARISONS**0.5:,.0f} "
+            f"CSN compares every cell with every other, and takes at most {MAX_COMPARISONS**0.5:,.0f} "
             f"cells × genes; found {data.values.size:,}. Pass fewer cells, genes or n_top_genes."
         )
-    boxes = baselines.Boxes.of(data.values, groups, settings.box)
+    boxes = baselines.Boxes.from_values(data.values, groups, settings.box)
     device = {name: getattr(settings, name) for name in DeviceOptions.model_fields}
     return get.scored(adata, boxes, 1 - settings.alpha, genes=data.genes, **device)

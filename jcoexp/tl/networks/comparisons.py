@@ -16,7 +16,7 @@ from jcoexp.options.edges import DepthFreeOptions, DifferentialEdgeOptions
 
 log = logging.getLogger("jcoexp")
 
-FEWEST_FREEDOM = 12
+MIN_FREEDOM = 12
 """A sample with fewer degrees of freedom in a group, about 20 cells, is no replicate of it."""
 
 
@@ -99,7 +99,7 @@ def _design(
 ) -> Comparison | None:
     """The best design that the samples allow, or None if a side is large enough in none."""
     first, second = (
-        np.flatnonzero(np.bincount(samples, side * freedom) >= FEWEST_FREEDOM) for side in sides
+        np.flatnonzero(np.bincount(samples, side * freedom) >= MIN_FREEDOM) for side in sides
     )
     if not (len(first) and len(second)):
         return None

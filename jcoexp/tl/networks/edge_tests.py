@@ -15,7 +15,7 @@ from jcoexp.devices import require_memory
 from jcoexp.errors import InputError
 from jcoexp.options.cssn import TissueOptions
 from jcoexp.options.edges import PairOptions
-from jcoexp.tl.significance import adjusted
+from jcoexp.tl.significance import fdr_bh
 
 RIVALS = [
     {"genes", "n_top_genes"},
@@ -69,7 +69,7 @@ def units_of(prepared: Prepared, groups: np.ndarray, coordinates: np.ndarray | N
 def pair_table(genes: pd.Index, columns: dict[str, np.ndarray], max_q: float) -> pd.DataFrame:
     """A row a pair with ``columns`` and the q of their ``p``."""
     first, second = np.triu_indices(len(genes), 1)
-    q = adjusted(columns["p"])
+    q = fdr_bh(columns["p"])
     kept = ~(q > max_q)
     names = {"gene_a": genes[first[kept]], "gene_b": genes[second[kept]]}
     return pd.DataFrame(names | {name: each[kept] for name, each in (columns | {"q": q}).items()})

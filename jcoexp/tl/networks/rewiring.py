@@ -26,7 +26,7 @@ from jcoexp.tl.networks.comparisons import (
 )
 from jcoexp.tl.networks.connectivity import given_modules, memberships
 from jcoexp.tl.networks.edge_tests import inheriting
-from jcoexp.tl.significance import adjusted
+from jcoexp.tl.significance import fdr_bh
 
 N_DIRECTIONS = 3
 COLUMNS = [
@@ -102,7 +102,7 @@ def rewiring(
             pd.DataFrame({"module": names, **columns}).assign(**about, n_samples=n_samples)
         )
     table = pd.concat(tables, ignore_index=True).reindex(columns=COLUMNS)
-    table["q"] = adjusted(table["p"])
+    table["q"] = fdr_bh(table["p"])
     table = by_evidence(table[~(table["q"] > settings.max_q)], "effect")
     table.attrs = {"modules": found, "groupby": groupby, "note": note}
     return table

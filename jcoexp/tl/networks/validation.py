@@ -22,7 +22,7 @@ from jcoexp.tl.networks.fit import fit_networks
 
 RIDGE = 1e-3
 """The share of the identity in a scored prior, without which a singular one scores −∞."""
-FEWEST_SCORED, MOST_SCORED, WORK = 128, 4096, 2**38
+MIN_SCORED, MAX_SCORED, WORK = 128, 4096, 2**38
 """Scoring a cell costs genes³, so as many are scored as fit in that much work."""
 
 
@@ -58,7 +58,7 @@ def cssn_held_out(
             "share between 0 and 1 that leaves cells on both sides."
         )
     networks = fit_networks(adata, settings, backend, hidden).networks
-    most = np.clip(WORK // networks.shape[1] ** 3, FEWEST_SCORED, MOST_SCORED)
+    most = np.clip(WORK // networks.shape[1] ** 3, MIN_SCORED, MAX_SCORED)
     scored = np.sort(np.argsort(draw)[: min(hidden.sum(), most)])
     read = partial(networks.expression.standardized, backend=backend)
     values = processes.from_all_processes(read, scored, adata.n_obs)
@@ -134,5 +134,5 @@ def recovered_in(
         own, held = (order[((groups == group) & side)[order]] for side in (fitted, ~fitted))
         if len(held) >= min_cells and len(own):
             estimates.append(correlations(own[:n_averaged]).mean(axis=0))
-            held_out.append(values[held[:MOST_SCORED]])
+            held_out.append(values[held[:MAX_SCORED]])
     return metrics.recovered_difference(np.array(estimates), held_out)
