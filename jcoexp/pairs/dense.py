@@ -37,5 +37,7 @@ class Dense:
         return Lookup()
 
     def block(self, cells: np.ndarray, genes: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        rows = cells if self.rows is None else self.rows[cells]
-        return self.scores[np.ix_(rows, genes, genes)].astype(dtype, copy=False)
+        if self.rows is None:
+            return self.scores[np.ix_(cells, genes, genes)].astype(dtype, copy=False)
+        rows, of_cell = np.unique(self.rows[cells], return_inverse=True)
+        return self.scores[np.ix_(rows, genes, genes)].astype(dtype, copy=False)[of_cell]

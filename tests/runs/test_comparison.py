@@ -155,6 +155,7 @@ def test_a_killed_search_has_a_report_and_resumes_from_its_folder(toy):
     assert len(longer) == 44
 
 
+@pytest.mark.slow
 def test_jobs_share_the_trials(toy):
     path = toy(f"sweep.method.gain = {list(range(24))}")
     changes = {"metrics": ["toy:score", "toy:process"], "method.pause": 0.6}
