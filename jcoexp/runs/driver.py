@@ -87,6 +87,7 @@ def run(
             if done := len({t.name for t in trials}) - len(pending := unfinished(folder, trials)):
                 log.info(f"{done} trials are already finished in {folder}.")
             execute(pending, shared)
+        processes.meet()  # until the writer has put the last trial in its place
         results = Results.collect(rows, folder)
         processes.on_writer(results.save)
         return results
