@@ -5,6 +5,8 @@ from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
+LAZY = "Open its file with jx.read(path, backed=True), which streams, or call adata.to_memory()."
+
 
 class InputError(ValueError):
     """Data or options that cannot be used. The message names the cause and the remedy."""

@@ -7,7 +7,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
-from jcoexp.errors import InputError, listing, suggestion
+from jcoexp.errors import LAZY, InputError, listing, suggestion
 
 
 class Labels(NamedTuple):
@@ -45,6 +45,8 @@ def require_unique_genes(adata: ad.AnnData, subject: str = "adata") -> None:
 
 def labels(obs: pd.DataFrame, key: str, option: str) -> Labels:
     """A column of labels, in the order of its categories. Labels are compared as whole text."""
+    if not isinstance(obs, pd.DataFrame):
+        raise InputError(f"adata.obs is lazy. {LAZY}")
     require_key(obs, key, option, "adata.obs")
     codes, found = pd.factorize(obs[key], sort=True)
     texts = np.array([str(label) for label in found], object)

@@ -10,11 +10,10 @@ from scipy import sparse
 
 from jcoexp._adata.columns import require_key
 from jcoexp.devices import Matrix, in_memory, read_rows, row_spans
-from jcoexp.errors import InputError, listing
+from jcoexp.errors import LAZY, InputError, listing
 
 X, RAW = "X", "raw"
 """What ``layer`` calls ``adata.X`` and ``adata.raw``, unless a layer has that name."""
-LAZY = "Open its file with jx.read(path, backed=True), which streams, or call adata.to_memory()."
 
 
 def find_matrix(adata: ad.AnnData, layer: str | None) -> Matrix:

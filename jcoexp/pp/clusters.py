@@ -117,9 +117,8 @@ def leiden(graph: sparse.coo_array, resolution: float, seed: int) -> np.ndarray:
     """Each cell's community, numbered from 0."""
     ends = np.column_stack(graph.coords).astype(np.intp)
     with seeded_igraph(seed) as igraph:
-        network = igraph.Graph(
-            graph.shape[0], ends.data
-        )  # its own conversion of an array is deprecated
+        # igraph's own conversion of an array is deprecated.
+        network = igraph.Graph(graph.shape[0], ends.data)
         found = network.community_leiden("modularity", graph.data, resolution=resolution)
     return np.array(found.membership)
 
