@@ -126,26 +126,20 @@ def held_out(outcome: Outcome, *, fraction: Share = 0.2, seed: Seed = 0) -> Scal
 
 def _scored_values(outcome: Outcome) -> str:
     """What a likelihood is of. Two of different values say nothing about which model is better."""
-    record = outcome.adata.uns[outcome.key(outcome.method)]
-    genes = (
-        outcome.networks.genes
-        if outcome.method == "cssn"
-        else get.modules(outcome.adata, outcome.key("sclm")).index
-    )
+    adata, key, is_cssn = outcome.adata, outcome.key(outcome.method), outcome.method == "cssn"
+    record = adata.uns[key]
+    genes = outcome.networks.genes if is_cssn else get.modules(adata, key).index
     settings, values = record["settings"], record.get("normalization", "counts")
-    decisive = [sorted(genes), outcome.adata.n_obs, record.get("source")]
-    if outcome.method == "cssn":
+    decisive = [sorted(genes), adata.n_obs, record.get("source")]
+    if is_cssn:
+        several_slices = np.unique(adata.obsm[f"{key}_cells"]["slice"]).size > 1
         adjusted = values == NAMES[residuals] and settings["method"] == "adaptive"
+        has_options = str(settings["normalize"]).startswith("{")
         decisive += [
-            settings.get(name) for name in ("cell_type_key", "covariates", "size_factor_key")
-        ]
-        decisive += [
-            np.unique(outcome.adata.obsm[f"{outcome.key('cssn')}_cells"]["slice"]).size > 1
-            and settings["method"]
-        ]
-        decisive += [
+            *map(settings.get, ("cell_type_key", "covariates", "size_factor_key")),
+            several_slices and settings["method"],
             adjusted and settings["adjust"],
-            str(settings["normalize"]).startswith("{") and settings["normalize"],
+            has_options and settings["normalize"],
         ]
     return f"{values} {zlib.crc32(repr(decisive).encode()):08x}"
 

@@ -99,12 +99,12 @@ def clustered_by(adata: ad.AnnData, key: str) -> Use | None:
 
 def cell_states(adata: ad.AnnData, key: str, use: Use, *, layout: bool) -> tuple[pd.DataFrame, Any]:
     """``obs`` with the clusters, and if asked the layout: those stored, or else new ones, not stored."""
-    if clustered_by(adata, key) == use and (f"{key}_umap" in adata.obsm or not layout):
+    stored = clustered_by(adata, key) == use
+    if stored and (f"{key}_umap" in adata.obsm or not layout):
         return adata.obs, np.asarray(adata.obsm.get(f"{key}_umap"))
     settings = StateOptions.parse({"key": key, "use": use, "layout": layout})
     values = " ".join(NOUNS[use])
     log.info(f"Clustering the cells by their {values}s. jx.tl.module_clusters would keep them.")
     table = _states(adata, settings)
-    stored = clustered_by(adata, key) == use
     obs = adata.obs if stored else adata.obs.assign(**{f"{key}_cluster": table["cluster"].array})
     return obs, _places(table)
